@@ -1,0 +1,71 @@
+//! What a group's nodes and status show, whatever the cause.
+
+use std::collections::HashSet;
+
+use jiff::SignedDuration;
+
+use crate::world::*;
+
+/// A node normally registers within two minutes of its launch.
+const TIME_TO_JOIN: SignedDuration = SignedDuration::from_mins(5);
+
+/// The running instances that have no Ready node.
+pub fn stragglers(group: &Group) -> Vec<&Instance> {
+    if group.nodes.is_err() {
+        return Vec::new();
+    }
+    let ready: HashSet<_> = group.ready().filter_map(|node| node.instance.as_ref()).collect();
+    group.running().filter(|instance| !ready.contains(&instance.id)).collect()
+}
+
+/// Whether its nodes show that a new one would join. Karpenter and Auto Mode keep old nodes through any change.
+pub fn is_proven(group: &Group) -> bool {
+    let keeps_old_nodes = matches!(group.kind, GroupKind::Karpenter | GroupKind::AutoMode);
+    !keeps_old_nodes && has_ready_nodes(group) && !has_bad_status(group)
+}
+
+/// Where Kubernetes cannot be read, EKS's word that a group is active stands in for its nodes.
+pub fn has_ready_nodes(group: &Group) -> bool {
+    let active = group.status == Some(Status::Active) && group.running().next().is_some();
+    group.ready().next().is_some() || (group.nodes.is_err() && active)
+}
+
+fn has_bad_status(group: &Group) -> bool {
+    !group.issues.is_empty() || matches!(group.status, Some(Status::CreateFailed | Status::Failed | Status::Degraded))
+}
+
+/// The sign that a group is failing, if there is one.
+pub fn failure(world: &World, group: &Group) -> Option<String> {
+    if let Some(issue) = group.issues.first() {
+        return Some(format!("{}: {}", issue.code, issue.message));
+    }
+    if has_bad_status(group) {
+        return Some(format!("its status is {}", wire_name(&group.status)));
+    }
+    let stragglers = stragglers(group);
+    let none_ready = !has_ready_nodes(group);
+    let is_late = |instance: &Instance| instance.launched_at.is_none_or(|at| world.scope.taken_at.duration_since(at) > TIME_TO_JOIN);
+    let in_dead_subnet = |instance: &Instance| !group.ready().any(|node| node.subnet == instance.subnet);
+    if let Some(instance) = stragglers.iter().find(|instance| none_ready || is_late(instance) || in_dead_subnet(instance)) {
+        return Some(format!("{} is running and is not a Ready node", instance.id));
+    }
+    if !none_ready {
+        return None;
+    }
+    let own = group.symptoms.first().map(|symptom| &symptom.message);
+    let logged = world.history.failures.iter().find(|failure| failure.group.as_ref().is_some_and(|name| is_named(group, name)));
+    own.or(logged.map(|failure| &failure.message)).cloned()
+}
+
+/// Tools add a prefix to the name of a self-managed group, or a suffix to any.
+pub fn is_named(group: &Group, name: &GroupName) -> bool {
+    group.name == *name || group.scaling.as_ref().is_some_and(|scaling| scaling.name == name.as_str())
+}
+
+/// Logged failures that are not over: their group has no Ready node, or, where they name none, no group has.
+pub fn standing_failures(world: &World) -> impl Iterator<Item = &Failure> {
+    world.history.failures.iter().filter(|failure| {
+        let concerns = |group: &&Group| failure.group.as_ref().is_none_or(|name| is_named(group, name));
+        !world.groups.iter().filter(concerns).any(has_ready_nodes)
+    })
+}

@@ -1,0 +1,97 @@
+//! Who is this role to the cluster? Reads aws-auth and access entries as each authentication mode does.
+
+use std::cell::OnceCell;
+
+use super::boot;
+use crate::formats::aws_auth::{self, MAP_ROLES, Mapping, Unparsed};
+use crate::world::*;
+
+pub const DNS_NAME_USER: &str = "system:node:{{EC2PrivateDNSName}}";
+pub const SESSION_USER: &str = "system:node:{{SessionName}}";
+
+/// The role that the group's nodes really run as: the one in their instance profile, where they have one.
+pub fn node_role<'w>(world: &'w World, group: &'w Group) -> Seen<&'w Arn> {
+    if let Ok(Some(role)) = &group.role {
+        return Ok(role);
+    }
+    let launch = group.launch.as_ref()?;
+    let profile = launch.profile.as_ref().ok_or_else(|| group.role.clone().err().unwrap_or(Gap::moot("there is no instance profile")))?;
+    world.iam.profiles.existing(profile)?.as_ref().ok_or_else(|| Gap::moot(format!("the instance profile {profile} holds no role")))
+}
+
+/// What a kind of node must be mapped to.
+pub struct Wanted {
+    pub entry: EntryKind,
+    pub username: &'static str,
+    pub groups: Vec<&'static str>,
+}
+
+impl Wanted {
+    pub fn by(world: &World, group: &Group) -> Self {
+        let (entry, username, extra) = match group.kind {
+            GroupKind::Fargate => (EntryKind::FargateLinux, SESSION_USER, Some("system:node-proxier")),
+            _ if boot::has_instance_id_names(world, group) => (EntryKind::Ec2, SESSION_USER, None),
+            _ if boot::is_windows(world, group) => (EntryKind::Ec2Windows, DNS_NAME_USER, Some("eks:kube-proxy-windows")),
+            _ => (EntryKind::Ec2Linux, DNS_NAME_USER, None),
+        };
+        Self { entry, username, groups: ["system:bootstrappers", "system:nodes"].into_iter().chain(extra).collect() }
+    }
+
+    /// A Windows entry gives a Linux node all that it needs.
+    pub fn accepts(&self, kind: EntryKind) -> bool {
+        kind == self.entry || (self.entry, kind) == (EntryKind::Ec2Linux, EntryKind::Ec2Windows)
+    }
+}
+
+#[derive(Debug)]
+pub enum Membership<'a> {
+    Entry(&'a AccessEntry),
+    /// The entry that counts, and how many earlier ones it overrides.
+    Mapped(&'a Mapping, usize),
+    /// With the aws-auth entries that were probably meant for it.
+    Unknown(Vec<&'a Mapping>),
+    /// aws-auth decides, and its `mapRoles` does not parse.
+    Unparsed(&'a Unparsed),
+}
+
+pub struct Directory<'w> {
+    world: &'w World,
+    mappings: OnceCell<Seen<Result<Vec<Mapping>, Unparsed>>>,
+}
+
+impl<'w> Directory<'w> {
+    pub fn new(world: &'w World) -> Self {
+        Self { world, mappings: OnceCell::new() }
+    }
+
+    pub fn who_is(&self, role: &Arn, profile: Option<&ProfileName>) -> Seen<Membership<'_>> {
+        let mode = self.world.cluster()?.authentication;
+        if mode != Authentication::ConfigMap
+            && let Some(entry) = self.world.access.entries.get(&role.principal())?
+        {
+            return Ok(Membership::Entry(entry));
+        }
+        if mode == Authentication::Api {
+            return Ok(Membership::Unknown(Vec::new()));
+        }
+        let parse = || Ok(aws_auth::parse(map_roles(self.world)?));
+        let mappings = match self.mappings.get_or_init(parse).as_ref()? {
+            Ok(mappings) => mappings,
+            Err(unparsed) => return Ok(Membership::Unparsed(unparsed)),
+        };
+        let seen_as = role.without_path();
+        let own: Vec<_> = mappings.iter().filter(|it| it.rolearn.as_str().eq_ignore_ascii_case(seen_as.as_str())).collect();
+        if let Some((last, earlier)) = own.split_last() {
+            return Ok(Membership::Mapped(last, earlier.len()));
+        }
+        let is_meant = |mapping: &&Mapping| {
+            let names = |name: &str| mapping.rolearn.principal().as_str().split_once('/').is_some_and(|(_, it)| it.trim().eq_ignore_ascii_case(name));
+            names(role.name()) || profile.is_some_and(|profile| names(profile.as_str()))
+        };
+        Ok(Membership::Unknown(mappings.iter().filter(is_meant).collect()))
+    }
+}
+
+pub fn map_roles(world: &World) -> Seen<&str> {
+    Ok(world.kubernetes.aws_auth.as_ref()?.as_ref().and_then(|data| data.get(MAP_ROLES)).map_or("", String::as_str))
+}

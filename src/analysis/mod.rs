@@ -1,0 +1,10 @@
+//! The engines that rules ask. Each answers yes, no or cannot tell, and says what decided.
+
+pub mod boot;
+pub mod cni;
+pub mod health;
+pub mod iam;
+pub mod membership;
+pub mod needs;
+pub mod path;
+pub mod trust;

@@ -1,0 +1,140 @@
+//! Security groups and network ACLs, asked about one direction of one flow.
+
+use ipnet::IpNet;
+use itertools::Itertools;
+
+use super::Block;
+use crate::analysis::iam::Match;
+use crate::world::*;
+
+/// The other end of a flow, as a filter sees it.
+#[derive(Clone, Debug)]
+pub enum Remote<'a> {
+    /// Some public address of this AWS service, or of the API endpoint.
+    Internet { any: IpNet, service: Option<&'a str> },
+    Inside { range: Option<IpNet>, groups: &'a [SecurityGroupId] },
+}
+
+impl Remote<'_> {
+    fn within(&self, net: &IpNet) -> Match {
+        match self {
+            Self::Internet { any, .. } if any.max_prefix_len() != net.max_prefix_len() => Match::No,
+            Self::Internet { .. } if net.prefix_len() == 0 => Match::Yes,
+            Self::Internet { .. } if is_private(net) => Match::No,
+            Self::Inside { range: Some(range), .. } if net.contains(range) => Match::Yes,
+            Self::Inside { range: Some(range), .. } if !range.contains(net) => Match::No,
+            Self::Inside { range: None, .. } if net.prefix_len() == 0 => Match::Yes,
+            _ => Match::Maybe,
+        }
+    }
+
+    fn range(&self) -> Option<IpNet> {
+        match self {
+            Self::Internet { any, .. } => Some(*any),
+            Self::Inside { range, .. } => *range,
+        }
+    }
+
+    pub fn is(&self, network: &Network, peer: &Peer) -> Match {
+        match (peer, self) {
+            (Peer::Cidr(net), _) => self.within(net),
+            (Peer::Group(group), Self::Inside { groups, .. }) => groups.contains(group).into(),
+            (Peer::Group(_), Self::Internet { .. }) => Match::No,
+            (Peer::PrefixList(id), _) => match (network.prefix_lists.existing(id), self) {
+                (Ok(PrefixList { service: Some(listed), .. }), Self::Internet { service, .. }) => (*service == Some(listed)).into(),
+                (Ok(list), _) => Match::any(list.cidrs.iter().map(|net| self.within(net))),
+                (Err(_), _) => Match::Maybe,
+            },
+        }
+    }
+}
+
+pub fn is_private(net: &IpNet) -> bool {
+    const RANGES: [&str; 7] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15", "169.254.0.0/16", "fc00::/7"];
+    RANGES.iter().filter_map(|range| range.parse::<IpNet>().ok()).any(|range| range.contains(net))
+}
+
+/// None if one of the groups lets the traffic through.
+pub fn security_groups(network: &Network, own: &[SecurityGroupId], direction: Direction, traffic: Traffic, remote: &Remote) -> Seen<Option<Block>> {
+    let mut doubt = None;
+    for id in own {
+        let rules = network.security_groups.as_ref()?.get(id).ok_or_else(|| Gap::hidden(format!("the security group {id} is not visible")));
+        let rules = match rules.and_then(|rules| Ok(rules.as_ref()?)) {
+            Ok(rules) => rules,
+            Err(gap) => {
+                doubt = Some(gap);
+                continue;
+            }
+        };
+        for rule in rules.iter().filter(|rule| rule.direction == direction && rule.traffic.covers(traffic)) {
+            match remote.is(network, &rule.peer) {
+                Match::Yes => return Ok(None),
+                Match::Maybe => doubt = Some(Gap::hidden(format!("{id} allows {direction} {traffic} only for some of the addresses involved"))),
+                Match::No => {}
+            }
+        }
+    }
+    let peer = match remote {
+        Remote::Inside { groups: [first, ..], .. } => Some(Peer::Group(first.clone())),
+        Remote::Internet { service: Some(service), .. } if let Some(id) = list_of(network, service) => Some(Peer::PrefixList(id.clone())),
+        _ => remote.range().map(Peer::Cidr),
+    };
+    match (doubt, own.first().zip(peer)) {
+        (None, Some((group, peer))) => Ok(Some(Block::SecurityGroup { group: group.clone(), wanted: SecurityRule { direction, traffic, peer } })),
+        (doubt, _) => Err(doubt.unwrap_or_else(|| Gap::hidden("the security groups on the way are not known"))),
+    }
+}
+
+fn list_of<'n>(network: &'n Network, service: &str) -> Option<&'n PrefixListId> {
+    network.prefix_lists.known().find(|(_, list)| list.service.as_deref() == Some(service)).map(|(id, _)| id)
+}
+
+/// None if the subnet's ACL lets the traffic through.
+pub fn acl(network: &Network, subnet: &SubnetId, direction: Direction, traffic: Traffic, remote: &Remote) -> Seen<Option<Block>> {
+    // A client picks its port at random and tries again, so a few closed ports stop nothing.
+    const ENOUGH_PERCENT: usize = 90;
+    let Some((id, acl)) = network.acls.as_ref()?.iter().find(|(_, acl)| acl.subnets.contains(subnet)) else { return Ok(None) };
+    let relevant = |entry: &&AclEntry| entry.direction == direction && entry.traffic.has_protocol(traffic.protocol);
+    let entries = acl.entries.as_ref()?.iter().filter(relevant).sorted_by_key(|entry| entry.number).collect_vec();
+    let edges = entries.iter().flat_map(|entry| [usize::from(entry.traffic.from), usize::from(entry.traffic.to) + 1]);
+    let (first, end) = (usize::from(traffic.from), usize::from(traffic.to) + 1);
+    let (mut open, mut doubtful, mut denied_by) = (0, 0, None);
+    for (from, to) in edges.filter(|edge| (first..end).contains(edge)).chain([first, end]).sorted().dedup().tuple_windows() {
+        let covering = entries.iter().filter(|entry| (usize::from(entry.traffic.from)..=usize::from(entry.traffic.to)).contains(&from));
+        match first_match(covering.copied(), remote) {
+            (Match::Yes, _) => open += to - from,
+            (Match::Maybe, _) => doubtful += to - from,
+            (Match::No, entry) => denied_by = denied_by.or(entry),
+        }
+    }
+    let enough = |ports: usize| ports * 100 >= (end - first) * ENOUGH_PERCENT;
+    if enough(open) {
+        return Ok(None);
+    }
+    let cidr = remote.range().filter(|_| !enough(open + doubtful));
+    let cidr = cidr.ok_or_else(|| Gap::hidden(format!("{id} lets {direction} {traffic} through only for some of the addresses involved")))?;
+    // After everything that is written, so that no deny is shadowed.
+    let numbers = acl.entries.as_ref()?.iter().filter(|entry| entry.direction == direction && entry.number < LAST_RULE);
+    let number = numbers.map(|entry| entry.number + 10).max().unwrap_or(100).min(LAST_RULE - 1);
+    let wanted = AclEntry { number, direction, allow: true, traffic, cidr };
+    Ok(Some(Block::Acl { acl: id.clone(), wanted, denied_by: denied_by.cloned(), partly: open > 0 }))
+}
+
+/// The number of the catch-all deny that every ACL ends in.
+const LAST_RULE: u16 = 32767;
+
+fn first_match<'e>(entries: impl Iterator<Item = &'e AclEntry>, remote: &Remote) -> (Match, Option<&'e AclEntry>) {
+    let (mut some_allowed, mut some_denied) = (false, false);
+    for entry in entries {
+        match (remote.within(&entry.cidr), entry.allow) {
+            (Match::Yes, true) => return (if some_denied { Match::Maybe } else { Match::Yes }, None),
+            (Match::Yes, false) if !some_allowed => return (Match::No, Some(entry).filter(|entry| entry.number < LAST_RULE)),
+            (Match::Yes, false) => break,
+            (Match::Maybe, true) => some_allowed = true,
+            // A deny for a narrow public range is a block list, and is not aimed at AWS.
+            (Match::Maybe, false) => some_denied |= matches!(remote, Remote::Inside { .. }) || entry.cidr.prefix_len() <= 8,
+            (Match::No, _) => {}
+        }
+    }
+    (if some_allowed { Match::Maybe } else { Match::No }, None)
+}

@@ -1,0 +1,78 @@
+//! What AWS managed policies grant, for when their documents cannot be read: offline, or before they are attached.
+//!
+//! Each list holds only the actions that a rule asks about.
+
+use super::policy::allow;
+use crate::world::{Arn, Id, Policy};
+
+pub const WORKER: &str = "AmazonEKSWorkerNodePolicy";
+pub const WORKER_MINIMAL: &str = "AmazonEKSWorkerNodeMinimalPolicy";
+pub const CNI: &str = "AmazonEKS_CNI_Policy";
+pub const PULL: &str = "AmazonEC2ContainerRegistryPullOnly";
+pub const FARGATE: &str = "AmazonEKSFargatePodExecutionRolePolicy";
+pub const CLUSTER: &str = "AmazonEKSClusterPolicy";
+pub const RESOURCE_CONTROLLER: &str = "AmazonEKSVPCResourceController";
+pub const COMPUTE: &str = "AmazonEKSComputePolicy";
+pub const NETWORKING: &str = "AmazonEKSNetworkingPolicy";
+pub const STORAGE: &str = "AmazonEKSBlockStoragePolicy";
+pub const LOAD_BALANCING: &str = "AmazonEKSLoadBalancingPolicy";
+pub const SSM: &str = "AmazonSSMManagedInstanceCore";
+
+const PULLS: &str = "ecr:GetAuthorizationToken ecr:BatchGetImage ecr:GetDownloadUrlForLayer";
+const PULLS_AND_CHECKS: &str = "ecr:GetAuthorizationToken ecr:BatchGetImage ecr:GetDownloadUrlForLayer ecr:BatchCheckLayerAvailability";
+
+/// The policies that a fix may attach.
+const ATTACHABLE: &[(&str, &str)] = &[
+    (
+        WORKER,
+        "ec2:DescribeInstances ec2:DescribeInstanceTypes ec2:DescribeSubnets ec2:DescribeSecurityGroups ec2:DescribeVpcs \
+         ec2:DescribeRouteTables eks:DescribeCluster eks-auth:AssumeRoleForPodIdentity",
+    ),
+    (WORKER_MINIMAL, "eks-auth:AssumeRoleForPodIdentity"),
+    (
+        CNI,
+        "ec2:AssignPrivateIpAddresses ec2:UnassignPrivateIpAddresses ec2:CreateNetworkInterface ec2:AttachNetworkInterface \
+         ec2:DetachNetworkInterface ec2:DeleteNetworkInterface ec2:ModifyNetworkInterfaceAttribute ec2:DescribeInstances \
+         ec2:DescribeTags ec2:DescribeNetworkInterfaces ec2:DescribeInstanceTypes ec2:DescribeSubnets ec2:CreateTags",
+    ),
+    (PULL, PULLS),
+    (FARGATE, PULLS_AND_CHECKS),
+    (CLUSTER, "ec2:DescribeInstances ec2:DescribeNetworkInterfaces ec2:DescribeVpcs ec2:DescribeDhcpOptions ec2:CreateTags"),
+    (RESOURCE_CONTROLLER, "ec2:AssignPrivateIpAddresses ec2:UnassignPrivateIpAddresses ec2:CreateNetworkInterface"),
+    (COMPUTE, "ec2:CreateFleet ec2:RunInstances ec2:CreateLaunchTemplate"),
+    (NETWORKING, "ec2:CreateNetworkInterface ec2:AssignPrivateIpAddresses"),
+    (STORAGE, "ec2:CreateVolume ec2:CreateSnapshot"),
+    (LOAD_BALANCING, "elasticloadbalancing:CreateLoadBalancer"),
+];
+
+/// Others that are often found on the same roles.
+const COMMON: &[(&str, &str)] = &[
+    ("AdministratorAccess", "*"),
+    ("AmazonEC2FullAccess", "ec2:* elasticloadbalancing:* cloudwatch:* autoscaling:*"),
+    ("AmazonEC2ReadOnlyAccess", "ec2:Describe*"),
+    ("AmazonEC2ContainerRegistryReadOnly", PULLS_AND_CHECKS),
+    ("AmazonEC2ContainerRegistryPowerUser", PULLS_AND_CHECKS),
+    ("AmazonEC2ContainerRegistryFullAccess", "ecr:*"),
+    ("AmazonEKSBlockStoragePolicyV2", "ec2:CreateVolume ec2:CreateSnapshot"),
+    ("AmazonEKSServicePolicy", "ec2:DescribeInstances ec2:DescribeNetworkInterfaces ec2:DescribeVpcs ec2:CreateNetworkInterface"),
+    ("AmazonEBSCSIDriverPolicy", "ec2:DescribeInstances ec2:DescribeTags ec2:CreateVolume"),
+    ("CloudWatchAgentServerPolicy", "ec2:DescribeTags"),
+    ("AmazonS3ReadOnlyAccess", "s3:Get*"),
+    ("AmazonS3FullAccess", "s3:*"),
+    (SSM, "ssm:GetParameter"),
+];
+
+/// The name, if AWS owns the policy.
+pub fn aws_name(policy: &Arn) -> Option<&str> {
+    (policy.account().as_str() == "aws").then(|| policy.name())
+}
+
+pub fn is_attachable(policy: &Arn) -> bool {
+    aws_name(policy).is_some_and(|name| ATTACHABLE.iter().any(|(known, _)| *known == name))
+}
+
+pub fn built_in(policy: &Arn) -> Option<Policy> {
+    let name = aws_name(policy)?;
+    let (_, actions) = ATTACHABLE.iter().chain(COMMON).find(|(known, _)| *known == name)?;
+    Some(Policy::of(vec![allow(&actions.split_whitespace().collect::<Vec<_>>(), &["*"])]))
+}

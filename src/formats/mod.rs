@@ -1,0 +1,10 @@
+//! Parsing and editing of the documents that other tools define.
+
+pub mod aws_auth;
+pub mod file;
+pub mod log;
+pub mod managed_policies;
+pub mod policy;
+pub mod text;
+pub mod user_data;
+pub mod yaml_edit;

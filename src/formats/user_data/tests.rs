@@ -1,0 +1,97 @@
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use proptest::prelude::*;
+
+use super::*;
+use crate::testing::seeded;
+
+const CONFIG: &str = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: blue\n    apiServerEndpoint: https://AB.gr7.eu-west-1.eks.amazonaws.com\n";
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn mime(parts: &[(&str, &str)]) -> String {
+    let parts: String = parts.iter().map(|(kind, body)| format!("--//\nContent-Type: {kind}\n\n{body}\n")).collect();
+    format!("MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n{parts}--//--\n")
+}
+
+fn cluster_of(text: &str) -> (Family, Given) {
+    let bootstrap = read(text.as_bytes()).unwrap().bootstraps.remove(0);
+    (bootstrap.family, bootstrap.cluster)
+}
+
+#[test]
+fn each_family_names_its_cluster() {
+    let blue = || Given::Is("blue".into());
+    assert_eq!(cluster_of(CONFIG), (Family::Al2023, blue()));
+    assert_eq!(cluster_of("#!/bin/bash\nC='blue'\n/etc/eks/bootstrap.sh --use-max-pods false \\\n \"${C}\" > log"), (Family::Al2, blue()));
+    assert_eq!(cluster_of("[settings.kubernetes]\n\"cluster-name\" = \"blue\"\n"), (Family::Bottlerocket, blue()));
+    assert_eq!(cluster_of("<powershell>\n& $Script -EKSClusterName \"blue\" 3>&1\n</powershell>"), (Family::Windows, blue()));
+    assert_eq!(cluster_of("#!/bin/bash\n/etc/eks/bootstrap.sh $(cat /name)"), (Family::Al2, Given::Computed));
+}
+
+#[test]
+fn later_node_configs_are_merged_over_earlier_ones() {
+    let later = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster: {name: green}\n  kubelet:\n    flags: [--node-labels=a=1]";
+    let data = read(mime(&[(NODE_CONFIG_TYPE, CONFIG), (NODE_CONFIG_TYPE, later)]).as_bytes()).unwrap();
+    let [merged] = &data.bootstraps[..] else { panic!("{data:?}") };
+    assert_eq!((&merged.cluster, &merged.labels[..]), (&Given::Is("green".into()), &["a".to_owned()][..]));
+    assert_eq!(merged.host, Given::Is("ab.gr7.eu-west-1.eks.amazonaws.com".into()));
+}
+
+#[test]
+fn flaws_are_named() {
+    let twice = BASE64_STANDARD.encode("#!/bin/bash\n");
+    for (text, flaw) in [
+        (mime(&[("text/x-shellscript", CONFIG)]), "not of the type"),
+        (mime(&[(NODE_CONFIG_TYPE, CONFIG)]).replace("--//--", ""), "closing"),
+        (mime(&[(NODE_CONFIG_TYPE, CONFIG)]).replace("\"//\"", "other"), "boundary"),
+        (CONFIG.replace("    name", "\tname"), "line 5"),
+        ("[settings.kubernetes]\ncluster-name = blue\n".into(), "line 2"),
+        ("/etc/eks/bootstrap.sh blue".into(), "#!"),
+        (twice, "twice"),
+    ] {
+        let flaws = read(text.as_bytes()).unwrap().flaws;
+        assert!(flaws.iter().any(|found| found.what.contains(flaw)), "{flaw}: {flaws:?}");
+    }
+}
+
+#[test]
+fn a_script_that_runs_something_else_is_opaque() {
+    assert!(read(b"#!/bin/bash\ncurl -s https://example.com/join | bash\n").unwrap().opaque);
+    assert!(!read(b"#!/bin/bash\nset -e\nyum install -y jq && echo done\n").unwrap().opaque);
+}
+
+#[test]
+fn limits_give_a_gap() {
+    assert!(read(&gzip(&vec![b' '; 2 << 20])).unwrap_err().reason.contains("1 MB"));
+    let nested = (0..12).fold(CONFIG.as_bytes().to_vec(), |bytes, _| gzip(&bytes));
+    assert!(read(&nested).unwrap_err().reason.contains("levels"));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn wrapping_changes_nothing_and_keeps_no_secret(secret in "[a-z]{12}[0-9]{4}", zipped: bool, crlf: bool) {
+        let script = format!("#!/bin/bash\nexport PASSWORD={secret}\nlogin {secret}");
+        let mut text = mime(&[("text/x-shellscript", &script), (NODE_CONFIG_TYPE, CONFIG)]);
+        if crlf {
+            text = text.replace('\n', "\r\n");
+        }
+        let data = read(&if zipped { gzip(text.as_bytes()) } else { text.into_bytes() }).unwrap();
+        prop_assert_eq!(&data.bootstraps, &read(CONFIG.as_bytes()).unwrap().bootstraps);
+        prop_assert!(!serde_json::to_string(&data).unwrap().contains(&secret));
+    }
+
+    #[test]
+    fn a_cut_anywhere_never_names_another_family(cut in 0usize..300) {
+        let text = mime(&[(NODE_CONFIG_TYPE, CONFIG)]);
+        let data = read(&text.as_bytes()[..cut.min(text.len())]).unwrap();
+        prop_assert!(data.bootstraps.iter().all(|bootstrap| bootstrap.family == Family::Al2023));
+    }
+}

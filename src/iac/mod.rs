@@ -1,0 +1,1 @@
+//! Fixes as code: snippets, and patches to the user's own files.

@@ -1,0 +1,5 @@
+//! The fixed-point planner and the saved plan.
+
+mod model;
+
+pub use self::model::*;

@@ -1,0 +1,105 @@
+//! What the planner gives to reports, snippets, patches and apply.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::change::Change;
+use crate::rules::{Finding, Skip};
+use crate::world::{GroupName, Owner};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// In the order in which their fixes must be made.
+    pub entries: Vec<Entry>,
+    pub skipped: Vec<Skip>,
+    /// Failures that no error finding accounts for.
+    pub unexplained: Vec<Unexplained>,
+    pub ignored: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub fix: Option<Fix>,
+    pub alternatives: Vec<Fix>,
+    /// Whether the fix is part of the plan. A warning's fix is, only when it is asked for.
+    pub chosen: bool,
+    /// The fault shows only once the earlier fixes are made.
+    pub behind_earlier_fixes: bool,
+    /// Where `check --source` found the resource.
+    pub location: Option<Location>,
+    /// The fix as a unified diff against the files of `check --source`.
+    pub patch: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fix {
+    /// Stable from one run to the next, for `--only`.
+    pub id: String,
+    pub risk: Rating,
+    pub title: String,
+    /// Why it is risky.
+    pub reasons: Vec<String>,
+    pub diff: String,
+    pub changes: Vec<Change>,
+    /// False where it concerns something that is only planned, or is gone.
+    pub applicable: bool,
+    /// The tools that manage its targets.
+    pub owners: BTreeSet<Owner>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Rating {
+    Safe,
+    Risky,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Unexplained {
+    pub group: Option<GroupName>,
+    pub symptom: String,
+    /// The stages at which every check passed.
+    pub ruled_out: Vec<String>,
+    /// The likeliest first. None of them is established.
+    pub candidates: Vec<Candidate>,
+    /// What to run on a node.
+    pub commands: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Candidate {
+    pub cause: String,
+    /// The command or step that settles it.
+    pub settle: String,
+}
+
+impl Entry {
+    /// The fix, if it is part of the plan.
+    pub fn chosen_fix(&self) -> Option<&Fix> {
+        self.fix.as_ref().filter(|_| self.chosen)
+    }
+}
+
+impl Plan {
+    pub fn fixes(&self) -> impl Iterator<Item = &Fix> {
+        self.entries.iter().filter_map(Entry::chosen_fix)
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.finding.is_error())
+    }
+
+    pub fn is_inconclusive(&self) -> bool {
+        !self.unexplained.is_empty() || self.skipped.iter().any(|skip| skip.needed)
+    }
+}

@@ -1,0 +1,5 @@
+//! The rules.
+
+mod finding;
+
+pub use self::finding::*;

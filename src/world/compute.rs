@@ -1,0 +1,142 @@
+//! Images, instance types, disk keys, and what was extracted from user data.
+
+use std::fmt::{self, Display};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Compute {
+    pub images: Table<ImageId, Image>,
+    pub architectures: Table<InstanceType, Vec<String>>,
+    pub offerings: Table<InstanceType, Vec<Zone>>,
+    pub keys: Table<KeyId, Key>,
+    /// The key of every new disk, where the account encrypts by default.
+    pub default_key: Seen<Option<KeyId>>,
+}
+
+impl Default for Compute {
+    fn default() -> Self {
+        Self {
+            images: Table::default(),
+            architectures: Table::default(),
+            offerings: Table::default(),
+            keys: Table::default(),
+            default_key: not_collected(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Image {
+    pub name: String,
+    pub owner: AccountId,
+    pub architecture: String,
+    pub windows: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Key {
+    pub arn: Arn,
+    pub enabled: bool,
+    pub state: String,
+    pub aws_managed: bool,
+    pub policy: Seen<Policy>,
+    pub grantees: Seen<Vec<Arn>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    Al2,
+    Al2023,
+    Bottlerocket,
+    Windows,
+}
+
+impl Family {
+    /// From an EKS `amiType`, an eksctl `amiFamily` or a Karpenter alias.
+    pub fn named(name: &str) -> Option<Self> {
+        let name = name.to_ascii_lowercase().replace("amazonlinux", "al");
+        let prefixes = [("al2023", Self::Al2023), ("al2", Self::Al2), ("bottlerocket", Self::Bottlerocket), ("windows", Self::Windows)];
+        prefixes.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, family)| family)
+    }
+}
+
+impl Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Al2 => "Amazon Linux 2",
+            Self::Al2023 => "Amazon Linux 2023",
+            Self::Bottlerocket => "Bottlerocket",
+            Self::Windows => "Windows",
+        })
+    }
+}
+
+/// All that is kept of user data. Its text holds secrets and is dropped.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UserData {
+    pub form: Form,
+    pub bootstraps: Vec<Bootstrap>,
+    pub flaws: Vec<Flaw>,
+    /// It runs or fetches something that could join the node in a way that cannot be read.
+    pub opaque: bool,
+    pub proxy: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Form {
+    #[default]
+    Empty,
+    Script,
+    CloudConfig,
+    Mime,
+    NodeConfig,
+    Toml,
+    PowerShell,
+    Other,
+}
+
+/// Something that keeps part of the user data from being used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Flaw {
+    /// The only family that it matters to.
+    pub family: Option<Family>,
+    pub what: String,
+}
+
+/// One way of joining that the user data spells out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Bootstrap {
+    pub family: Family,
+    pub cluster: Given,
+    pub host: Given,
+    /// A digest, for comparing.
+    pub certificate: Given,
+    pub service_cidr: Given,
+    pub labels: Vec<String>,
+    pub instance_id_names: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Given {
+    #[default]
+    Absent,
+    /// Worked out when the script runs.
+    Computed,
+    Is(String),
+}
+
+impl Bootstrap {
+    pub fn new(family: Family) -> Self {
+        let absent = || Given::Absent;
+        let (cluster, host, certificate, service_cidr) = (absent(), absent(), absent(), absent());
+        Self { family, cluster, host, certificate, service_cidr, labels: Vec::new(), instance_id_names: false }
+    }
+}

@@ -1,0 +1,83 @@
+//! Roles, users and their policies.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+/// A policy document, as it was written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Policy(pub serde_json::Value);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Iam {
+    pub identities: Table<Principal, Identity>,
+    pub policies: Table<Arn, Policy>,
+    /// The role in each instance profile, if it holds one.
+    pub profiles: Table<ProfileName, Option<Arn>>,
+    /// The audiences of the provider for the cluster's issuer.
+    pub oidc_audiences: Seen<Option<Vec<String>>>,
+    pub quotas: Seen<Quotas>,
+}
+
+impl Default for Iam {
+    fn default() -> Self {
+        Self {
+            identities: Table::default(),
+            policies: Table::default(),
+            profiles: Table::default(),
+            oidc_audiences: not_collected(),
+            quotas: not_collected(),
+        }
+    }
+}
+
+/// A role or a user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Identity {
+    pub arn: Arn,
+    pub created_at: Option<Timestamp>,
+    pub trust: Seen<Policy>,
+    pub attached: Seen<Vec<Arn>>,
+    pub inline: Seen<BTreeMap<String, Policy>>,
+    /// What a user gets from its groups, or a planned role from policies that do not exist yet, by name.
+    pub inherited: Seen<BTreeMap<String, Policy>>,
+    pub boundary: Option<Arn>,
+    pub tags: Tags,
+    /// The actions that the policy simulator says a service control policy denies.
+    pub denied_by_organization: Seen<Vec<String>>,
+}
+
+impl Identity {
+    pub fn new(arn: Arn, trust: Seen<Policy>) -> Self {
+        Self {
+            arn,
+            created_at: None,
+            trust,
+            attached: Ok(Vec::new()),
+            inline: Ok(BTreeMap::new()),
+            inherited: Ok(BTreeMap::new()),
+            boundary: None,
+            tags: Tags::new(),
+            denied_by_organization: not_collected(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Quotas {
+    pub attached_per_role: usize,
+    pub trust_size: usize,
+}
+
+impl Default for Quotas {
+    /// The lowest that IAM gives an account.
+    fn default() -> Self {
+        Self { attached_per_role: 10, trust_size: 2048 }
+    }
+}

@@ -1,0 +1,207 @@
+//! Names and addresses. Any of them can be a symbol, written `${address}`, for something that does not exist yet.
+
+use std::fmt::{self, Display};
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The address inside a symbol.
+pub fn symbol_address(text: &str) -> Option<&str> {
+    text.strip_prefix("${")?.strip_suffix('}')
+}
+
+/// What all identifiers share.
+pub trait Id: From<String> + AsRef<str> {
+    fn symbol(address: impl Display) -> Self {
+        format!("${{{address}}}").into()
+    }
+
+    fn is_symbol(&self) -> bool {
+        symbol_address(self.as_ref()).is_some()
+    }
+
+    fn as_str(&self) -> &str {
+        self.as_ref()
+    }
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl Id for $name {}
+
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(text: String) -> Self {
+                Self(text)
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.to_owned())
+            }
+        }
+
+        impl Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(symbol_address(&self.0).unwrap_or(&self.0))
+            }
+        }
+    )*};
+}
+
+ids! {
+    AccountId, AclId, AllocationId, Arn, ClusterName, EndpointId, GatewayId, GroupName, ImageId, InstanceId, InstanceType,
+    KeyId, NatId, PrefixListId, ProfileName, Region, RouteTableId, SecurityGroupId, SubnetId, Symbol, VpcId, Zone,
+    /// An IAM role or user of this account: `role/NAME` or `user/NAME`, without the path.
+    Principal,
+}
+
+impl Arn {
+    fn part(&self, index: usize) -> &str {
+        self.0.splitn(6, ':').nth(index).unwrap_or_default()
+    }
+
+    pub fn region(&self) -> Region {
+        self.part(3).into()
+    }
+
+    pub fn account(&self) -> AccountId {
+        self.part(4).into()
+    }
+
+    pub fn resource(&self) -> &str {
+        self.part(5)
+    }
+
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        if self.is_symbol() { &self.0 } else { self.0.rsplit('/').next().unwrap_or_default() }
+    }
+
+    /// The role or user that this names, or that this session belongs to.
+    pub fn principal(&self) -> Principal {
+        match self.resource().split_once('/') {
+            _ if self.is_symbol() => self.0.as_str().into(),
+            Some(("assumed-role", session)) => Principal::role(session.split('/').next().unwrap_or_default()),
+            Some((kind, _)) => format!("{kind}/{}", self.name()).into(),
+            None => self.resource().into(),
+        }
+    }
+
+    /// The ARN as the authenticator sees a session of this role.
+    pub fn without_path(&self) -> Arn {
+        if self.is_symbol() {
+            return self.clone();
+        }
+        format!("arn:{}:iam::{}:{}", self.part(1), self.account(), self.principal()).into()
+    }
+}
+
+impl Principal {
+    pub fn role(name: &str) -> Self {
+        format!("role/{name}").into()
+    }
+
+    pub fn is_user(&self) -> bool {
+        self.0.starts_with("user/")
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.strip_prefix("role/").or_else(|| self.0.strip_prefix("user/")).unwrap_or(&self.0)
+    }
+}
+
+impl Region {
+    pub fn is_china(&self) -> bool {
+        self.0.starts_with("cn-")
+    }
+
+    pub fn partition(&self) -> &'static str {
+        match self.0.as_str() {
+            _ if self.is_china() => "aws-cn",
+            name if name.starts_with("us-gov-") => "aws-us-gov",
+            _ => "aws",
+        }
+    }
+
+    pub fn dns_suffix(&self) -> &'static str {
+        if self.is_china() { "amazonaws.com.cn" } else { "amazonaws.com" }
+    }
+}
+
+impl InstanceType {
+    pub fn family(&self) -> &str {
+        self.0.split('.').next().unwrap_or_default()
+    }
+}
+
+/// A range of addresses, or a symbol for one address that is not allocated yet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Cidr {
+    Is(#[schemars(with = "String")] IpNet),
+    Of(Symbol),
+}
+
+impl Cidr {
+    pub fn net(&self) -> Option<IpNet> {
+        match self {
+            Self::Is(net) => Some(*net),
+            Self::Of(_) => None,
+        }
+    }
+
+    /// A single address, as the APIs write it.
+    pub fn host(address: &str) -> Option<Self> {
+        address.parse::<IpAddr>().ok().map(|address| Self::Is(address.into()))
+    }
+}
+
+impl Display for Cidr {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Is(net) => net.fmt(f),
+            Self::Of(symbol) => write!(f, "<{symbol}>/32"),
+        }
+    }
+}
+
+/// The first three numbers of a release, such as `v1.20.4-eksbuild.1` or `1.34`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Version {
+    pub fn minor_release(self) -> String {
+        format!("{}.{}", self.0, self.1)
+    }
+}
+
+impl FromStr for Version {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut parts = text.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default().split('.');
+        let mut next = |absent| parts.next().unwrap_or(absent).parse();
+        Ok(Self(next("")?, next("")?, next("0")?))
+    }
+}
+
+impl Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}

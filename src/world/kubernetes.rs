@@ -1,0 +1,72 @@
+//! The objects in the cluster that decide whether a node joins.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+pub const AWS_AUTH: &str = "kube-system/aws-auth";
+pub const NODE_MANAGER: &str = "eks:node-manager";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Kubernetes {
+    /// The data of the aws-auth ConfigMap.
+    pub aws_auth: Seen<Option<BTreeMap<String, String>>>,
+    /// The DaemonSets of every namespace, by name.
+    pub daemons: Seen<BTreeMap<String, Daemon>>,
+    /// The role in the IRSA annotation of aws-node's service account.
+    pub cni_annotation: Seen<Option<Arn>>,
+    pub node_manager_role: Seen<bool>,
+    pub node_manager_binding: Seen<bool>,
+    pub eni_configs: Seen<Vec<String>>,
+    pub windows_ipam: Seen<bool>,
+}
+
+impl Kubernetes {
+    pub fn unseen(gap: &Gap) -> Self {
+        Self {
+            aws_auth: Err(gap.clone()),
+            daemons: Err(gap.clone()),
+            cni_annotation: Err(gap.clone()),
+            node_manager_role: Err(gap.clone()),
+            node_manager_binding: Err(gap.clone()),
+            eni_configs: Err(gap.clone()),
+            windows_ipam: Err(gap.clone()),
+        }
+    }
+}
+
+impl Default for Kubernetes {
+    fn default() -> Self {
+        Self::unseen(&Gap::not_read("Kubernetes"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Daemon {
+    pub image: Option<String>,
+    /// Only the variables that rules ask about. Others may hold secrets.
+    pub settings: BTreeMap<String, String>,
+    /// It is given AWS credentials through its environment.
+    pub own_credentials: bool,
+    /// Its node selector or affinity is not the one that EKS ships, so it may run nowhere.
+    pub confined: bool,
+}
+
+impl Daemon {
+    /// The DaemonSet that an EKS add-on runs.
+    pub fn name_for_addon(addon: &str) -> &str {
+        if addon == "vpc-cni" { "aws-node" } else { addon }
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.image.as_ref()?.split('@').next()?.rsplit_once(':')?.1.parse().ok()
+    }
+
+    pub fn is_on(&self, setting: &str) -> bool {
+        self.settings.get(setting).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+}

@@ -1,0 +1,126 @@
+//! Everything that was observed, as plain data: no verdicts, no SDK types and no I/O.
+
+mod cluster;
+mod compute;
+mod gap;
+mod group;
+mod history;
+mod iam;
+mod ids;
+mod kubernetes;
+mod network;
+mod owner;
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::{cluster::*, compute::*, gap::*, group::*, history::*, iam::*, ids::*, kubernetes::*, network::*, owner::*};
+
+pub type Tags = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct World {
+    pub scope: Scope,
+    #[serde(default = "not_collected")]
+    pub cluster: Seen<Option<Cluster>>,
+    pub groups: Vec<Group>,
+    /// Why there may be more groups than those listed.
+    #[serde(default)]
+    pub unlisted_groups: Vec<Gap>,
+    #[serde(default)]
+    pub access: Access,
+    #[serde(default)]
+    pub network: Network,
+    #[serde(default)]
+    pub iam: Iam,
+    #[serde(default)]
+    pub compute: Compute,
+    #[serde(default)]
+    pub kubernetes: Kubernetes,
+    #[serde(default)]
+    pub history: History,
+    /// The tool that manages a resource, by the resource's id, where its tags or labels tell.
+    #[serde(default)]
+    pub owners: BTreeMap<String, Owner>,
+}
+
+/// What was looked at, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Scope {
+    pub cluster: ClusterName,
+    pub region: Region,
+    pub account: Option<AccountId>,
+    pub source: Source,
+    pub taken_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Account,
+    /// A log and nothing else.
+    Log,
+    TerraformPlan,
+    EksctlConfig,
+}
+
+impl Scope {
+    pub fn new(cluster: ClusterName, region: Region, source: Source) -> Self {
+        Self { cluster, region, account: None, source, taken_at: Timestamp::now() }
+    }
+
+    pub fn is_planned(&self) -> bool {
+        matches!(self.source, Source::TerraformPlan | Source::EksctlConfig)
+    }
+
+    /// The ARN of a resource in this account. An account that is not known is left as a wildcard.
+    pub fn arn(&self, service: &str, resource: &str) -> Arn {
+        let region = if service == "iam" { "" } else { self.region.as_str() };
+        let account = self.account.as_ref().map_or("*", AccountId::as_str);
+        format!("arn:{}:{service}:{region}:{account}:{resource}", self.region.partition()).into()
+    }
+
+    /// The key of the tag that marks the cluster's resources.
+    pub fn cluster_tag(&self) -> String {
+        format!("kubernetes.io/cluster/{}", self.cluster)
+    }
+
+    pub fn managed_policy(&self, name: &str) -> Arn {
+        format!("arn:{}:iam::aws:policy/{name}", self.region.partition()).into()
+    }
+}
+
+impl World {
+    /// A world in which nothing has been seen yet.
+    pub fn new(scope: Scope) -> Self {
+        Self {
+            scope,
+            cluster: not_collected(),
+            groups: Vec::new(),
+            unlisted_groups: Vec::new(),
+            access: Access::default(),
+            network: Network::default(),
+            iam: Iam::default(),
+            compute: Compute::default(),
+            kubernetes: Kubernetes::default(),
+            history: History::default(),
+            owners: BTreeMap::new(),
+        }
+    }
+
+    /// The cluster, for questions that have no answer without one.
+    pub fn cluster(&self) -> Seen<&Cluster> {
+        self.cluster.as_ref()?.as_ref().ok_or_else(|| Gap::moot(format!("the cluster {} does not exist", self.scope.cluster)))
+    }
+
+    pub fn cluster_mut(&mut self) -> Seen<&mut Cluster> {
+        self.cluster.as_mut()?.as_mut().ok_or_else(|| Gap::moot("the cluster does not exist"))
+    }
+
+    pub fn note_owner(&mut self, resource: &impl ToString, owner: Option<Owner>) {
+        self.owners.extend(owner.map(|owner| (resource.to_string(), owner)));
+    }
+}

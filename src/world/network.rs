@@ -1,0 +1,361 @@
+//! The cluster's VPC.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+pub const ANY_IPV4: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+pub const ANY_IPV6: IpNet = IpNet::new_assert(IpAddr::V6(Ipv6Addr::UNSPECIFIED), 0);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Network {
+    pub vpc: Seen<Vpc>,
+    pub subnets: Seen<BTreeMap<SubnetId, Subnet>>,
+    pub route_tables: Seen<BTreeMap<RouteTableId, RouteTable>>,
+    pub nat_gateways: Seen<BTreeMap<NatId, NatGateway>>,
+    /// Only those that eksfix allocated.
+    pub addresses: Seen<BTreeMap<AllocationId, ElasticIp>>,
+    pub internet_gateway: Seen<Option<GatewayId>>,
+    pub security_groups: Seen<BTreeMap<SecurityGroupId, Seen<Vec<SecurityRule>>>>,
+    pub acls: Seen<BTreeMap<AclId, Acl>>,
+    pub endpoints: Seen<BTreeMap<EndpointId, VpcEndpoint>>,
+    pub prefix_lists: Table<PrefixListId, PrefixList>,
+    /// Where the control plane has its network interfaces.
+    pub control_plane_subnets: Seen<Vec<SubnetId>>,
+    /// The public addresses that the user says hidden paths leave from.
+    pub stated_egress: Vec<Cidr>,
+    /// The tag by which eksfix recognises each resource that it created.
+    pub creation_tokens: BTreeMap<String, String>,
+}
+
+impl Network {
+    pub fn unseen(gap: &Gap) -> Self {
+        Self {
+            vpc: Err(gap.clone()),
+            subnets: Err(gap.clone()),
+            route_tables: Err(gap.clone()),
+            nat_gateways: Err(gap.clone()),
+            addresses: Err(gap.clone()),
+            internet_gateway: Err(gap.clone()),
+            security_groups: Err(gap.clone()),
+            acls: Err(gap.clone()),
+            endpoints: Err(gap.clone()),
+            prefix_lists: Table::default(),
+            control_plane_subnets: Err(gap.clone()),
+            stated_egress: Vec::new(),
+            creation_tokens: BTreeMap::new(),
+        }
+    }
+
+    /// A VPC with nothing in it.
+    pub fn empty(vpc: Vpc) -> Self {
+        Self {
+            vpc: Ok(vpc),
+            subnets: Ok(BTreeMap::new()),
+            route_tables: Ok(BTreeMap::new()),
+            nat_gateways: Ok(BTreeMap::new()),
+            addresses: Ok(BTreeMap::new()),
+            internet_gateway: Ok(None),
+            security_groups: Ok(BTreeMap::new()),
+            acls: Ok(BTreeMap::new()),
+            endpoints: Ok(BTreeMap::new()),
+            ..Self::default()
+        }
+    }
+
+    pub fn subnet(&self, id: &SubnetId) -> Seen<&Subnet> {
+        self.subnets.as_ref()?.get(id).ok_or_else(|| Gap::moot(format!("{id} is not in the cluster's VPC")))
+    }
+
+    /// The table that a subnet is associated with, or else the main one.
+    pub fn table_of(&self, subnet: &SubnetId) -> Seen<(&RouteTableId, &RouteTable)> {
+        let tables = self.route_tables.as_ref()?;
+        let explicit = tables.iter().find(|(_, table)| table.subnets.contains(subnet));
+        explicit
+            .or_else(|| tables.iter().find(|(_, table)| table.main))
+            .ok_or_else(|| Gap::hidden(format!("no route table is visible for {subnet}")))
+    }
+
+    pub fn subnets_on(&self, table: &RouteTableId) -> Seen<Vec<&SubnetId>> {
+        Ok(self.subnets.as_ref()?.keys().filter(|subnet| self.table_of(subnet).is_ok_and(|(id, _)| id == table)).collect())
+    }
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self::unseen(&Gap::not_read("the VPC"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Vpc {
+    pub id: VpcId,
+    /// The owner, where that is another account.
+    pub shared_by: Option<AccountId>,
+    pub dns_support: Seen<bool>,
+    pub dns_hostnames: Seen<bool>,
+    pub dhcp: Seen<Option<Dhcp>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Dhcp {
+    pub id: String,
+    pub domain: Option<String>,
+    pub amazon_dns: bool,
+    pub other_servers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Subnet {
+    pub zone: Option<Zone>,
+    pub zone_id: Option<String>,
+    #[schemars(with = "Vec<String>")]
+    pub cidrs: Vec<IpNet>,
+    pub free_addresses: Option<u32>,
+    pub public_addresses: bool,
+    pub ipv6_addresses: bool,
+    /// VPC Block Public Access drops its traffic to the internet gateway: `block-ingress` or `block-bidirectional`.
+    pub blocked: Option<String>,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RouteTable {
+    pub main: bool,
+    pub subnets: Vec<SubnetId>,
+    pub routes: Seen<Vec<Route>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Route {
+    pub to: Peer,
+    pub via: Hop,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blackhole: bool,
+}
+
+impl Route {
+    pub fn default_via(via: Hop) -> Self {
+        Self { to: Peer::Cidr(ANY_IPV4), via, blackhole: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hop {
+    Local,
+    Internet(GatewayId),
+    EgressOnly(GatewayId),
+    Nat(NatId),
+    /// A gateway endpoint or a firewall's endpoint.
+    Endpoint(EndpointId),
+    Peering(String),
+    Transit(String),
+    /// A VPN, an appliance or anything else that hides the rest of the path.
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Peer {
+    Cidr(#[schemars(with = "String")] IpNet),
+    PrefixList(PrefixListId),
+    Group(SecurityGroupId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PrefixList {
+    /// The service of a list that AWS keeps, such as `s3`.
+    pub service: Option<String>,
+    #[schemars(with = "Vec<String>")]
+    pub cidrs: Vec<IpNet>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NatGateway {
+    /// A regional gateway has no subnet.
+    pub subnet: Seen<Option<SubnetId>>,
+    pub public: bool,
+    /// Available, or about to be.
+    pub working: bool,
+    pub allocation: Option<AllocationId>,
+    pub addresses: Seen<Vec<Cidr>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ElasticIp {
+    pub address: Cidr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Direction {
+    Ingress,
+    Egress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    All,
+    Tcp,
+    Udp,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Traffic {
+    pub protocol: Protocol,
+    pub from: u16,
+    pub to: u16,
+}
+
+impl Traffic {
+    pub const ALL: Self = Self { protocol: Protocol::All, from: 0, to: u16::MAX };
+
+    pub const fn tcp(from: u16, to: u16) -> Self {
+        Self { protocol: Protocol::Tcp, from, to }
+    }
+
+    /// From a protocol's name or number, as EC2 and Terraform write them.
+    pub fn parse(protocol: &str, from: Option<i64>, to: Option<i64>) -> Self {
+        let protocol = match protocol.to_ascii_lowercase().as_str() {
+            "-1" | "all" => return Self::ALL,
+            "6" | "tcp" => Protocol::Tcp,
+            "17" | "udp" => Protocol::Udp,
+            _ => Protocol::Other,
+        };
+        let port = |port: Option<i64>| port.and_then(|port| u16::try_from(port).ok());
+        Self { protocol, from: port(from).unwrap_or(0), to: port(to).unwrap_or(u16::MAX) }
+    }
+
+    pub fn has_protocol(self, protocol: Protocol) -> bool {
+        self.protocol == Protocol::All || self.protocol == protocol
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self.has_protocol(other.protocol) && self.from <= other.from && other.to <= self.to
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct SecurityRule {
+    pub direction: Direction,
+    pub traffic: Traffic,
+    pub peer: Peer,
+}
+
+impl SecurityRule {
+    /// The rules of the security group that EKS makes for a cluster.
+    pub fn cluster_defaults(group: &SecurityGroupId) -> Vec<Self> {
+        let all = |direction, peer| Self { direction, traffic: Traffic::ALL, peer };
+        vec![all(Direction::Ingress, Peer::Group(group.clone())), all(Direction::Egress, Peer::Cidr(ANY_IPV4))]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Acl {
+    pub subnets: Vec<SubnetId>,
+    pub entries: Seen<Vec<AclEntry>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct AclEntry {
+    pub number: u16,
+    pub direction: Direction,
+    pub allow: bool,
+    pub traffic: Traffic,
+    #[schemars(with = "String")]
+    pub cidr: IpNet,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct VpcEndpoint {
+    /// The end of the service's name, such as `ecr.api`.
+    pub service: String,
+    pub gateway: bool,
+    pub private_dns: bool,
+    pub subnets: Vec<SubnetId>,
+    pub security_groups: Vec<SecurityGroupId>,
+    pub route_tables: Vec<RouteTableId>,
+    /// None allows everything.
+    pub policy: Option<Policy>,
+}
+
+impl VpcEndpoint {
+    /// The part of a service's name after the region, whatever the partition puts before it.
+    pub fn service_of(name: &str, region: &Region) -> String {
+        name.split_once(&format!(".{region}.")).map_or(name, |(_, service)| service).to_owned()
+    }
+
+    pub fn service_name(&self, region: &Region) -> String {
+        let china = if region.is_china() && !self.gateway { "cn." } else { "" };
+        format!("{china}com.amazonaws.{region}.{}", self.service)
+    }
+}
+
+impl Display for Hop {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("local"),
+            Self::Internet(id) | Self::EgressOnly(id) => id.fmt(f),
+            Self::Nat(id) => id.fmt(f),
+            Self::Endpoint(id) => id.fmt(f),
+            Self::Peering(id) | Self::Transit(id) | Self::Other(id) => id.fmt(f),
+        }
+    }
+}
+
+impl Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cidr(net) => net.fmt(f),
+            Self::PrefixList(id) => id.fmt(f),
+            Self::Group(id) => id.fmt(f),
+        }
+    }
+}
+
+impl Display for Direction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Ingress { "inbound" } else { "outbound" })
+    }
+}
+
+impl Direction {
+    pub fn preposition(self) -> &'static str {
+        if self == Self::Ingress { "from" } else { "to" }
+    }
+}
+
+impl Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let name = wire_name(&self.protocol).to_uppercase();
+        match self.protocol {
+            Protocol::All => f.write_str("all traffic"),
+            Protocol::Other => f.write_str("another protocol"),
+            _ if self.from == self.to => write!(f, "{name} {}", self.from),
+            _ => write!(f, "{name} {}-{}", self.from, self.to),
+        }
+    }
+}
+
+impl Display for SecurityRule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {} {} {}", self.direction, self.traffic, self.direction.preposition(), self.peer)
+    }
+}
+
+impl Display for AclEntry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let action = if self.allow { "allow" } else { "deny" };
+        write!(f, "{} #{} {action} {} {} {}", self.direction, self.number, self.traffic, self.direction.preposition(), self.cidr)
+    }
+}
