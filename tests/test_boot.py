@@ -1,0 +1,106 @@
+"""Faults in launching an instance and in starting the kubelet. Exact advice is enough for most."""
+
+from datetime import UTC, datetime
+
+from sim.judge import fault, healthy
+from sim.world import REGISTRY, UNHEALTHY, ami
+
+BOOTSTRAP = "#!/bin/bash\nset -e\n/etc/eks/bootstrap.sh shop\n"
+
+
+def launch_fails(w, group, message):
+    activity = {"ActivityId": "1", "AutoScalingGroupName": group.asg, "StartTime": datetime.now(UTC), "Progress": 100}
+    activity |= {"Cause": "An instance was started in response to a difference between desired and actual capacity."}
+    w.reply(
+        "autoscaling:DescribeScalingActivities", {"Activities": [{**activity, "StatusCode": "Failed", "StatusMessage": message}]}
+    )
+    w.fail(group, message, code="AsgInstanceLaunchFailures")
+
+
+def test_windows_image(w):
+    """An image filter picked a Windows image for a group with a shell bootstrap."""
+    w.cluster(version="1.32")
+    group = w.group(managed=False, ImageId=ami("node-1.32"), UserData=BOOTSTRAP)
+    healthy(w)
+    w.relaunch(group, ImageId=ami("Windows"))
+    fault(w, f"(?=.*windows).*{ami('Windows')}")
+
+
+def test_instance_type_newer_than_cni(w):
+    """m5n.large is unknown to VPC CNI before 1.5.5, and to eksctl before 0.8.0."""
+    w.cluster(version="1.14")
+    w.daemon("aws-node", f"{REGISTRY}/amazon-k8s-cni:v1.5.3")
+    group = w.group(managed=False, ImageId=ami("node-1.14"), UserData=BOOTSTRAP)
+    healthy(w)
+    w.relaunch(group, InstanceType="m5n.large")
+    w.fail(group, UNHEALTHY)
+    fault(w, r"(?=.*m5n\.large).*1\.5\.5")
+
+
+def test_al2023_with_bootstrap_script(w):
+    w.cluster()
+    group = w.group(managed=False)
+    healthy(w)
+    w.relaunch(group, UserData=BOOTSTRAP)
+    fault(w, "NodeConfig")
+
+
+def test_node_config_for_another_cluster(w):
+    w.cluster()
+    group = w.group(managed=False)
+    healthy(w)
+    w.relaunch(group, UserData=w.node_config("shop-staging"))
+    fault(w, "shop-staging")
+
+
+def test_image_newer_than_cluster(w):
+    w.cluster(version="1.32")
+    group = w.group(managed=False, ImageId=ami("node-1.32"), UserData=BOOTSTRAP)
+    healthy(w)
+    w.relaunch(group, ImageId=ami("al2023-x86_64"), UserData=w.node_config())
+    fault(w, r"(?=.*1\.34).*1\.32")
+
+
+def test_metadata_service_off(w):
+    w.cluster()
+    group = w.group(managed=False)
+    healthy(w)
+    w.relaunch(group, MetadataOptions={"HttpEndpoint": "disabled"})
+    fault(w, "metadata|IMDS")
+
+
+def test_cluster_tag_missing(w):
+    """A 1.14 kubelet finds its cluster through the instance's tag. The group is found through its user data."""
+    w.cluster(version="1.14")
+    group = w.group(managed=False, ImageId=ami("node-1.14"), UserData=BOOTSTRAP)
+    healthy(w)
+    key = "kubernetes.io/cluster/shop"
+    w.ec2.delete_tags(Resources=[i["InstanceId"] for i in group.instances], Tags=[{"Key": key}])
+    w.asg.delete_tags(Tags=[{"ResourceId": group.asg, "ResourceType": "auto-scaling-group", "Key": key, "Value": "owned"}])
+    w.fail(group)
+    fault(w, key, [f"asg {group.asg} tag {key}=owned"], also=rf"\+instance \S+ tag {key}=owned")
+
+
+def test_vcpu_quota(w):
+    w.cluster()
+    group = w.group(count=0, InstanceType="g5.xlarge")
+    launch_fails(
+        w,
+        group,
+        "Could not launch On-Demand Instances. VcpuLimitExceeded - You have requested more vCPU capacity than your current vCPU limit of 0 allows for the instance bucket that the specified instance type belongs to. Launching EC2 instance failed.",
+    )
+    fault(w, "(?=.*g5).*quota")
+
+
+def test_ebs_key_policy(w):
+    """The message blames the key's state; the cause is a key policy that leaves out Auto Scaling's role."""
+    w.cluster()
+    key = w.kms.create_key()["KeyMetadata"]
+    disk = [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 20, "Encrypted": True, "KmsKeyId": key["Arn"]}}]
+    group = w.group(count=0, BlockDeviceMappings=disk)
+    launch_fails(
+        w,
+        group,
+        "Instance became unhealthy while waiting for instance to be in InService state. Termination Reason: Client.InvalidKMSKey.InvalidState: The KMS key provided is in an incorrect state",
+    )
+    fault(w, f"(?=.*AWSServiceRoleForAutoScaling).*{key['KeyId']}")
