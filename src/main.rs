@@ -2,6 +2,7 @@
 
 mod analysis;
 mod change;
+mod cloud;
 mod collect;
 mod formats;
 mod iac;

@@ -24,7 +24,9 @@ pub fn image_kind(image: &Image) -> ImageKind {
     ];
     match families.into_iter().find(|(pattern, _)| pattern.is_match(name)) {
         Some((_, family)) => ImageKind::Eks(family, version),
-        None if regex!(r"^(al2023-ami-|amzn2-ami-|bottlerocket-aws-ecs-|Windows_Server-.*-Base-|ubuntu/images/)").is_match(name) => {
+        None if regex!(r"^(al2023-ami-|amzn2-ami-|bottlerocket-aws-ecs-|Windows_Server-.*-Base-|ubuntu/images/)")
+            .is_match(name) =>
+        {
             ImageKind::Plain
         }
         None => ImageKind::Custom,
@@ -59,7 +61,8 @@ pub fn bootstrap<'w>(world: &World, group: &'w Group) -> Option<&'w Bootstrap> {
 
 /// Whether the group is meant to run Windows. A Windows image under a Linux bootstrap is a slip, not an intention.
 pub fn is_windows(world: &World, group: &Group) -> bool {
-    let for_linux = |data: &UserData| !data.bootstraps.is_empty() && data.bootstraps.iter().all(|it| it.family != Family::Windows);
+    let for_linux =
+        |data: &UserData| !data.bootstraps.is_empty() && data.bootstraps.iter().all(|it| it.family != Family::Windows);
     family(world, group).map_or_else(
         || bootstrap(world, group).is_some_and(|bootstrap| bootstrap.family == Family::Windows),
         |family| family == Family::Windows && !user_data(group).is_ok_and(for_linux),
@@ -69,7 +72,9 @@ pub fn is_windows(world: &World, group: &Group) -> bool {
 /// The scripts for AL2 and Windows ask EKS for whatever they are not given.
 pub fn describes_cluster(world: &World, group: &Group) -> bool {
     let added = group.launch.as_ref().is_ok_and(|launch| launch.bootstrap_added);
-    let asks = |it: &Bootstrap| matches!(it.family, Family::Al2 | Family::Windows) && [&it.host, &it.certificate].contains(&&Given::Absent);
+    let asks = |it: &Bootstrap| {
+        matches!(it.family, Family::Al2 | Family::Windows) && [&it.host, &it.certificate].contains(&&Given::Absent)
+    };
     !added && bootstrap(world, group).is_some_and(asks)
 }
 

@@ -3,7 +3,8 @@
 use super::boot;
 use crate::world::*;
 
-const OTHER_PLUGINS: &[&str] = &["cilium", "calico-node", "flannel", "weave-net", "antrea-agent", "kube-router", "canal", "kube-ovn"];
+const OTHER_PLUGINS: &[&str] =
+    &["cilium", "calico-node", "flannel", "weave-net", "antrea-agent", "kube-router", "canal", "kube-ovn"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Credentials {
@@ -26,7 +27,9 @@ pub fn aws_node(world: &World) -> Seen<Option<&Daemon>> {
 pub fn other_plugin(world: &World) -> Option<&str> {
     let is_plugin = |(name, daemon): &(&String, &Daemon)| {
         let image = daemon.image.as_deref().unwrap_or_default();
-        OTHER_PLUGINS.iter().any(|plugin| name.contains(plugin)) || image.contains("cilium/cilium") || image.contains("calico/node")
+        OTHER_PLUGINS.iter().any(|plugin| name.contains(plugin))
+            || image.contains("cilium/cilium")
+            || image.contains("calico/node")
     };
     world.kubernetes.daemons.as_ref().ok()?.iter().find(is_plugin).map(|(name, _)| name.as_str())
 }
@@ -34,7 +37,8 @@ pub fn other_plugin(world: &World) -> Option<&str> {
 /// Whether the group's nodes depend on the VPC CNI, or will once it is installed.
 pub fn uses_vpc_cni(world: &World, group: &Group) -> bool {
     // Calico and Cilium can run beside aws-node, for network policy alone.
-    let replaced = other_plugin(world).is_some() && aws_node(world).is_ok_and(|daemon| daemon.is_none_or(|daemon| daemon.confined));
+    let replaced =
+        other_plugin(world).is_some() && aws_node(world).is_ok_and(|daemon| daemon.is_none_or(|daemon| daemon.confined));
     runs_daemons(world, group) && !replaced
 }
 
@@ -60,13 +64,17 @@ pub fn credentials(world: &World) -> Seen<Credentials> {
 pub fn pulls_from_ecr(world: &World, group: &Group) -> bool {
     let images = world.kubernetes.daemons.iter().flatten().filter(|(name, _)| matches!(name.as_str(), "aws-node" | "kube-proxy"));
     let mut images = images.filter_map(|(_, daemon)| daemon.image.as_deref()).peekable();
-    !runs_daemons(world, group) || images.peek().is_none() || images.any(|image| image.contains(".dkr.ecr") || image.contains(".dkr-ecr"))
+    !runs_daemons(world, group)
+        || images.peek().is_none()
+        || images.any(|image| image.contains(".dkr.ecr") || image.contains(".dkr-ecr"))
 }
 
 /// The cluster's issuer without its scheme, as IAM writes it.
 pub fn issuer(world: &World) -> Seen<&str> {
     let cluster = world.cluster()?;
-    let missing = || if cluster.life == Life::Planned { Gap::until_apply("the OIDC issuer") } else { Gap::moot("the cluster has no issuer") };
+    let missing = || {
+        if cluster.life == Life::Planned { Gap::until_apply("the OIDC issuer") } else { Gap::moot("the cluster has no issuer") }
+    };
     Ok(cluster.oidc_issuer.as_deref().ok_or_else(missing)?.trim_start_matches("https://"))
 }
 

@@ -44,7 +44,8 @@ pub fn failure(world: &World, group: &Group) -> Option<String> {
     }
     let stragglers = stragglers(group);
     let none_ready = !has_ready_nodes(group);
-    let is_late = |instance: &Instance| instance.launched_at.is_none_or(|at| world.scope.taken_at.duration_since(at) > TIME_TO_JOIN);
+    let is_late =
+        |instance: &Instance| instance.launched_at.is_none_or(|at| world.scope.taken_at.duration_since(at) > TIME_TO_JOIN);
     let in_dead_subnet = |instance: &Instance| !group.ready().any(|node| node.subnet == instance.subnet);
     if let Some(instance) = stragglers.iter().find(|instance| none_ready || is_late(instance) || in_dead_subnet(instance)) {
         return Some(format!("{} is running and is not a Ready node", instance.id));

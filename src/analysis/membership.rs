@@ -15,8 +15,14 @@ pub fn node_role<'w>(world: &'w World, group: &'w Group) -> Seen<&'w Arn> {
         return Ok(role);
     }
     let launch = group.launch.as_ref()?;
-    let profile = launch.profile.as_ref().ok_or_else(|| group.role.clone().err().unwrap_or(Gap::moot("there is no instance profile")))?;
-    world.iam.profiles.existing(profile)?.as_ref().ok_or_else(|| Gap::moot(format!("the instance profile {profile} holds no role")))
+    let profile =
+        launch.profile.as_ref().ok_or_else(|| group.role.clone().err().unwrap_or(Gap::moot("there is no instance profile")))?;
+    world
+        .iam
+        .profiles
+        .existing(profile)?
+        .as_ref()
+        .ok_or_else(|| Gap::moot(format!("the instance profile {profile} holds no role")))
 }
 
 /// What a kind of node must be mapped to.
@@ -85,7 +91,9 @@ impl<'w> Directory<'w> {
             return Ok(Membership::Mapped(last, earlier.len()));
         }
         let is_meant = |mapping: &&Mapping| {
-            let names = |name: &str| mapping.rolearn.principal().as_str().split_once('/').is_some_and(|(_, it)| it.trim().eq_ignore_ascii_case(name));
+            let names = |name: &str| {
+                mapping.rolearn.principal().as_str().split_once('/').is_some_and(|(_, it)| it.trim().eq_ignore_ascii_case(name))
+            };
             names(role.name()) || profile.is_some_and(|profile| names(profile.as_str()))
         };
         Ok(Membership::Unknown(mappings.iter().filter(is_meant).collect()))

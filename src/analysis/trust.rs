@@ -72,13 +72,19 @@ impl Trustee {
         } else if let Some(account) = &world.scope.account {
             know("aws:SourceAccount", account.as_str());
             match self {
-                Self::Fargate => know("aws:SourceArn", world.scope.arn("eks", &format!("fargateprofile/{cluster}/{UNKNOWN}")).as_str()),
+                Self::Fargate => {
+                    know("aws:SourceArn", world.scope.arn("eks", &format!("fargateprofile/{cluster}/{UNKNOWN}")).as_str())
+                }
                 Self::Ec2 => None,
                 _ => know("aws:SourceArn", world.scope.arn("eks", &format!("cluster/{cluster}")).as_str()),
             };
         }
         if self == Self::PodIdentity {
-            let tags = [("kubernetes-namespace", "kube-system"), ("kubernetes-service-account", "aws-node"), ("eks-cluster-name", cluster.as_str())];
+            let tags = [
+                ("kubernetes-namespace", "kube-system"),
+                ("kubernetes-service-account", "aws-node"),
+                ("eks-cluster-name", cluster.as_str()),
+            ];
             facts.extend(tags.map(|(key, value)| (format!("aws:requesttag/{key}"), vec![value.to_owned()])));
         }
         Ok(facts)
@@ -95,7 +101,8 @@ impl Trustee {
         });
         if self == Self::Irsa {
             let issuer = cni::issuer(world)?;
-            statement["Condition"] = json!({"StringEquals": {format!("{issuer}:sub"): CNI_SUBJECT, format!("{issuer}:aud"): AUDIENCE}});
+            statement["Condition"] =
+                json!({"StringEquals": {format!("{issuer}:sub"): CNI_SUBJECT, format!("{issuer}:aud"): AUDIENCE}});
         } else if self == Self::Fargate {
             let profiles = world.scope.arn("eks", &format!("fargateprofile/{}/*", world.scope.cluster));
             statement["Condition"] = json!({"ArnLike": {"aws:SourceArn": profiles}});

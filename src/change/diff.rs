@@ -1,6 +1,5 @@
 //! Shows changes as a diff of the documents that they edit.
 
-use itertools::Itertools;
 use similar::TextDiff;
 
 use super::{Change, Item, Target};
@@ -8,22 +7,43 @@ use crate::analysis::membership::map_roles;
 use crate::formats::text::printable;
 use crate::world::*;
 
-/// Makes the changes in the World, and gives the diff of what they did to it.
-pub fn simulate_with_diff(changes: &[Change], world: &mut World) -> Seen<String> {
-    let targets = changes.iter().map(|change| &change.target).sorted_by_key(|target| changes.iter().position(|it| it.target == **target));
-    let before: Vec<_> = targets.dedup().map(|target| Ok((target, document(target, world)?))).collect::<Seen<_>>()?;
-    changes.iter().try_for_each(|change| change.simulate(world))?;
-    let mut lines = Vec::new();
-    for (target, before) in before {
-        let (diff, name) = (TextDiff::from_lines(before, document(target, world)?), printable(&target.to_string()));
-        lines.extend([format!("--- {name}"), format!("+++ {name}")]);
-        for (index, hunk) in diff.grouped_ops(3).iter().enumerate() {
-            lines.extend((index > 0).then(|| " …".to_owned()));
-            let changed = hunk.iter().flat_map(|operation| diff.iter_changes(operation));
-            lines.extend(changed.map(|line| format!("{}{}", line.tag(), printable(line.to_string_lossy().trim_end()))));
-        }
+/// Remembers each document as it was before its first change.
+#[derive(Default)]
+pub struct Diff {
+    before: Vec<(Target, String)>,
+}
+
+impl Diff {
+    /// Makes the changes in the World, and gives the diff of what they did to it.
+    pub fn of(changes: &[Change], world: &mut World) -> Seen<String> {
+        let mut diff = Self::default();
+        changes.iter().try_for_each(|change| diff.simulate(change, world))?;
+        diff.finish(world)
     }
-    Ok(lines.iter().map(|line| format!("{line}\n")).collect())
+
+    pub fn simulate(&mut self, change: &Change, world: &mut World) -> Seen<()> {
+        if !self.before.iter().any(|(target, _)| *target == change.target) {
+            self.before.push((change.target.clone(), document(&change.target, world)?));
+        }
+        change.simulate(world)
+    }
+
+    pub fn finish(&self, world: &World) -> Seen<String> {
+        let mut lines = Vec::new();
+        for (target, before) in &self.before {
+            let (diff, name) = (TextDiff::from_lines(before.clone(), document(target, world)?), printable(&target.to_string()));
+            for (index, hunk) in diff.grouped_ops(3).iter().enumerate() {
+                lines.extend(if index == 0 {
+                    vec![format!("--- {name}"), format!("+++ {name}")]
+                } else {
+                    vec![" …".to_owned()]
+                });
+                let changed = hunk.iter().flat_map(|operation| diff.iter_changes(operation));
+                lines.extend(changed.map(|line| format!("{}{}", line.tag(), printable(line.to_string_lossy().trim_end()))));
+            }
+        }
+        Ok(lines.iter().map(|line| format!("{line}\n")).collect())
+    }
 }
 
 fn document(target: &Target, world: &World) -> Seen<String> {
@@ -33,11 +53,16 @@ fn document(target: &Target, world: &World) -> Seen<String> {
         Target::Endpoint => {
             let endpoint = world.cluster()?.endpoint.as_ref()?;
             let cidrs = endpoint.cidrs.iter().flatten().map(|cidr| format!("  - {cidr}"));
-            [format!("endpointPrivateAccess: {}", endpoint.private), "publicAccessCidrs:".into()].into_iter().chain(cidrs).collect()
+            [format!("endpointPrivateAccess: {}", endpoint.private), "publicAccessCidrs:".into()]
+                .into_iter()
+                .chain(cidrs)
+                .collect()
         }
         _ => {
             let line = |item: Item| match &item {
-                Item::InlinePolicy { document, .. } => format!("{}:\n  {}", printable(&item.to_string()), document.pretty().replace('\n', "\n  ")),
+                Item::InlinePolicy { document, .. } => {
+                    format!("{}:\n  {}", printable(&item.to_string()), document.pretty().replace('\n', "\n  "))
+                }
                 _ => printable(&item.to_string()),
             };
             target.items(world)?.into_iter().map(line).collect()

@@ -11,7 +11,9 @@ use crate::world::*;
 
 pub fn put(world: &mut World, item: &Item, replacing: Option<&Item>) -> Seen<()> {
     match (item, replacing) {
-        (Item::Mapping { mapping }, Some(Item::Mapping { mapping: old })) => edit_map_roles(world, |text| aws_auth::replace(text, old, mapping)),
+        (Item::Mapping { mapping }, Some(Item::Mapping { mapping: old })) => {
+            edit_map_roles(world, |text| aws_auth::replace(text, old, mapping))
+        }
         (_, Some(old)) => set(world, old, false).and_then(|()| set(world, item, true)),
         (_, None) => set(world, item, true),
     }
@@ -33,13 +35,19 @@ pub fn removal_state(item: &Item, world: &World) -> Seen<State> {
             let mut routes = network.route_tables.as_ref()?.values().flat_map(|table| table.routes.iter().flatten());
             if routes.any(|route| route.via == Hop::Nat(id.clone())) { State::Conflict } else { State::Pending }
         }
-        Item::ElasticIp { id, .. } if network.nat_gateways.as_ref()?.values().any(|nat| nat.working && nat.allocation.as_ref() == Some(id)) => {
+        Item::ElasticIp { id, .. }
+            if network.nat_gateways.as_ref()?.values().any(|nat| nat.working && nat.allocation.as_ref() == Some(id)) =>
+        {
             State::Conflict
         }
-        Item::AccessEntry { principal, .. } if world.access.entries.existing(&principal.principal())?.policies.iter().flatten().next().is_some() => {
+        Item::AccessEntry { principal, .. }
+            if world.access.entries.existing(&principal.principal())?.policies.iter().flatten().next().is_some() =>
+        {
             State::Conflict
         }
-        Item::OidcProvider { .. } if world.iam.oidc_audiences.iter().flatten().flatten().any(|audience| audience != AUDIENCE) => State::Conflict,
+        Item::OidcProvider { .. } if world.iam.oidc_audiences.iter().flatten().flatten().any(|audience| audience != AUDIENCE) => {
+            State::Conflict
+        }
         _ => State::Pending,
     })
 }
@@ -59,7 +67,8 @@ fn entry<'m, K: Ord + std::fmt::Display, V>(map: &'m mut Seen<BTreeMap<K, V>>, k
 }
 
 fn edit_map_roles(world: &mut World, edit: impl FnOnce(&str) -> Result<String, Uneditable>) -> Seen<()> {
-    let text = world.kubernetes.aws_auth.as_mut()?.as_mut().and_then(|data| data.get_mut(MAP_ROLES)).ok_or_else(|| gone(&MAP_ROLES))?;
+    let text =
+        world.kubernetes.aws_auth.as_mut()?.as_mut().and_then(|data| data.get_mut(MAP_ROLES)).ok_or_else(|| gone(&MAP_ROLES))?;
     *text = edit(text).map_err(|why| Gap::hidden(format!("aws-auth: {why}")))?;
     Ok(())
 }
@@ -67,7 +76,9 @@ fn edit_map_roles(world: &mut World, edit: impl FnOnce(&str) -> Result<String, U
 fn set(world: &mut World, item: &Item, there: bool) -> Seen<()> {
     let (iam, network) = (&mut world.iam, &mut world.network);
     match item {
-        Item::Attachment { principal, policy } => in_list(iam.identities.existing_mut(principal)?.attached.as_mut()?, policy, there),
+        Item::Attachment { principal, policy } => {
+            in_list(iam.identities.existing_mut(principal)?.attached.as_mut()?, policy, there)
+        }
         Item::InlinePolicy { principal, name, document } => {
             in_map(iam.identities.existing_mut(principal)?.inline.as_mut()?, name, document.clone(), there);
         }
@@ -80,7 +91,9 @@ fn set(world: &mut World, item: &Item, there: bool) -> Seen<()> {
             *iam.profiles.existing_mut(profile)? = there.then_some(role);
         }
         Item::OidcProvider { .. } => iam.oidc_audiences = Ok(there.then(|| vec![AUDIENCE.into()])),
-        Item::OidcAudience { provider, audience } => in_list(iam.oidc_audiences.as_mut()?.as_mut().ok_or_else(|| gone(provider))?, audience, there),
+        Item::OidcAudience { provider, audience } => {
+            in_list(iam.oidc_audiences.as_mut()?.as_mut().ok_or_else(|| gone(provider))?, audience, there)
+        }
         Item::PublicCidr { cidr } => in_list(world.cluster_mut()?.endpoint.as_mut()?.cidrs.as_mut()?, cidr, there),
         Item::PrivateEndpoint => world.cluster_mut()?.endpoint.as_mut()?.private = there,
         Item::AwsAuth => *world.kubernetes.aws_auth.as_mut()? = there.then(BTreeMap::new),
@@ -88,10 +101,17 @@ fn set(world: &mut World, item: &Item, there: bool) -> Seen<()> {
             let data = world.kubernetes.aws_auth.as_mut()?.as_mut().ok_or_else(|| gone(&AWS_AUTH))?;
             in_map(data, &MAP_ROLES.to_owned(), String::new(), there);
         }
-        Item::Mapping { mapping } => edit_map_roles(world, |text| if there { aws_auth::add(text, mapping) } else { aws_auth::remove(text, mapping) })?,
+        Item::Mapping { mapping } => {
+            edit_map_roles(world, |text| if there { aws_auth::add(text, mapping) } else { aws_auth::remove(text, mapping) })?
+        }
         Item::AccessEntry { principal, entry_type, username, groups, stale } => {
             let created_at = stale.then_some(jiff::Timestamp::UNIX_EPOCH);
-            let entry = AccessEntry { username: username.clone(), groups: groups.clone(), created_at, ..AccessEntry::new(principal.clone(), *entry_type) };
+            let entry = AccessEntry {
+                username: username.clone(),
+                groups: groups.clone(),
+                created_at,
+                ..AccessEntry::new(principal.clone(), *entry_type)
+            };
             world.access.entries.0.insert(principal.principal(), Ok(there.then_some(entry)));
         }
         Item::AccessPolicy { principal, policy } => {
@@ -113,21 +133,31 @@ fn set(world: &mut World, item: &Item, there: bool) -> Seen<()> {
         Item::ElasticIp { id, address } => in_map(network.addresses.as_mut()?, id, ElasticIp { address: address.clone() }, there),
         Item::NatGateway { id, subnet, allocation } => {
             let addresses = Ok(network.addresses.as_ref()?.get(allocation).map(|ip| ip.address.clone()).into_iter().collect());
-            let nat = NatGateway { subnet: Ok(Some(subnet.clone())), public: true, working: true, allocation: Some(allocation.clone()), addresses };
+            let nat = NatGateway {
+                subnet: Ok(Some(subnet.clone())),
+                public: true,
+                working: true,
+                allocation: Some(allocation.clone()),
+                addresses,
+            };
             in_map(network.nat_gateways.as_mut()?, id, nat, there);
         }
         Item::SecurityRule { group, rule } => in_list(entry(&mut network.security_groups, group)?.as_mut()?, rule, there),
         Item::AclEntry { acl, entry: rule } => in_list(entry(&mut network.acls, acl)?.entries.as_mut()?, rule, there),
         Item::VpcEndpoint { id, endpoint, .. } => in_map(network.endpoints.as_mut()?, id, endpoint.clone(), there),
         Item::PrivateDns { endpoint } => entry(&mut network.endpoints, endpoint)?.private_dns = there,
-        Item::EndpointTable { endpoint, table } => in_list(&mut entry(&mut network.endpoints, endpoint)?.route_tables, table, there),
+        Item::EndpointTable { endpoint, table } => {
+            in_list(&mut entry(&mut network.endpoints, endpoint)?.route_tables, table, there)
+        }
         Item::ScalingTag { scaling_group, key, value } => {
-            let scaling = world.groups.iter_mut().filter_map(|group| group.scaling.as_mut()).find(|scaling| scaling.name == *scaling_group);
+            let scaling =
+                world.groups.iter_mut().filter_map(|group| group.scaling.as_mut()).find(|scaling| scaling.name == *scaling_group);
             in_map(&mut scaling.ok_or_else(|| gone(scaling_group))?.tags, key, value.clone(), there);
         }
         Item::InstanceTag { instance, value, .. } => {
             let mut instances = world.groups.iter_mut().flat_map(|group| group.instances.iter_mut().flatten());
-            instances.find(|other| other.id == *instance).ok_or_else(|| gone(instance))?.cluster_tag = there.then(|| value.clone());
+            instances.find(|other| other.id == *instance).ok_or_else(|| gone(instance))?.cluster_tag =
+                there.then(|| value.clone());
         }
     }
     Ok(())

@@ -35,7 +35,9 @@ fn forbidden(why: impl Into<String>) -> Risk {
 
 pub fn guard(change: &Change, world: &World) -> Risk {
     let own = match (&change.before, &change.after) {
-        (before, Some(after)) => addition(after, before.as_ref(), world).unwrap_or_else(|gap| risky(format!("its effect cannot be judged: {gap}"))),
+        (before, Some(after)) => {
+            addition(after, before.as_ref(), world).unwrap_or_else(|gap| risky(format!("its effect cannot be judged: {gap}")))
+        }
         (Some(before), None) => risky(format!("it removes the {before}")),
         (None, None) => Risk::Safe,
     };
@@ -45,18 +47,30 @@ pub fn guard(change: &Change, world: &World) -> Risk {
 fn ownership(target: &Target, world: &World) -> Risk {
     let of_vpc = matches!(
         target,
-        Target::Vpc(_) | Target::Subnet(_) | Target::RouteTable(_) | Target::NatGateways | Target::Acl(_) | Target::VpcEndpoints | Target::VpcEndpoint(_)
+        Target::Vpc(_)
+            | Target::Subnet(_)
+            | Target::RouteTable(_)
+            | Target::NatGateways
+            | Target::Acl(_)
+            | Target::VpcEndpoints
+            | Target::VpcEndpoint(_)
     );
     match (world.network.vpc.as_ref().ok().and_then(|vpc| vpc.shared_by.as_ref()), target.owner(world)) {
-        (Some(account), _) if of_vpc => forbidden(format!("account {account} owns the VPC, and only it can make this change: ask its owner")),
-        (_, Some(owner)) if owner.reverts() => risky(format!("{owner} manages {} and will revert the edit", target.resource(world))),
+        (Some(account), _) if of_vpc => {
+            forbidden(format!("account {account} owns the VPC, and only it can make this change: ask its owner"))
+        }
+        (_, Some(owner)) if owner.reverts() => {
+            risky(format!("{owner} manages {} and will revert the edit", target.resource(world)))
+        }
         _ => Risk::Safe,
     }
 }
 
 fn addition(item: &Item, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
     Ok(match item {
-        Item::Attachment { policy, .. } if !managed_policies::is_attachable(policy) => forbidden(format!("{policy} is not one of EKS's own policies")),
+        Item::Attachment { policy, .. } if !managed_policies::is_attachable(policy) => {
+            forbidden(format!("{policy} is not one of EKS's own policies"))
+        }
         Item::Attachment { principal, .. } => grant(principal, world),
         Item::InlinePolicy { principal, document, .. } => inline_policy(principal, document, world)?,
         Item::Statement { role, statement } => trust(role, statement, world)?,
@@ -65,19 +79,29 @@ fn addition(item: &Item, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
         Item::PrivateEndpoint => risky("every client in the VPC moves to the private endpoint, where security groups apply"),
         Item::Mapping { mapping } => role_mapping(mapping, replaced, world)?,
         Item::AccessEntry { principal, entry_type, .. } => access_entry(principal, *entry_type, replaced, world)?,
-        Item::AccessPolicy { policy, .. } if policy.name() != "AmazonEKSAutoNodePolicy" => forbidden(format!("{policy} is not a node's policy")),
+        Item::AccessPolicy { policy, .. } if policy.name() != "AmazonEKSAutoNodePolicy" => {
+            forbidden(format!("{policy} is not a node's policy"))
+        }
         Item::AccessPolicy { principal, .. } => node_role(principal, world),
         Item::Addon { name } => risky(format!("it installs {name} on every node, which is wrong if you meant to bring your own")),
         Item::DnsSupport { .. } | Item::DnsHostnames { .. } if has_private_zones(world)? => {
             risky("private DNS names start to resolve, which moves the VPC's other clients to the private endpoints too")
         }
-        Item::PublicAddresses { subnet } => risky(format!("every new instance in {subnet} gets a public address, which costs money")),
+        Item::PublicAddresses { subnet } => {
+            risky(format!("every new instance in {subnet} gets a public address, which costs money"))
+        }
         Item::Route { table, route } => default_route(table, route, replaced, world)?,
         Item::Association { subnet, .. } => risky(format!("everything in {subnet} moves to another table's routes")),
-        Item::ElasticIp { .. } | Item::NatGateway { .. } => risky("a NAT gateway and its address cost money by the hour and by the gigabyte"),
+        Item::ElasticIp { .. } | Item::NatGateway { .. } => {
+            risky("a NAT gateway and its address cost money by the hour and by the gigabyte")
+        }
         Item::SecurityRule { group, rule } => match (rule.direction, &rule.peer) {
-            (Direction::Ingress, Peer::Cidr(net)) if net.prefix_len() == 0 => forbidden(format!("it would open {group} to everyone")),
-            (Direction::Egress, Peer::Cidr(net)) if net.prefix_len() == 0 => risky(format!("everything in {group} may then send {} anywhere", rule.traffic)),
+            (Direction::Ingress, Peer::Cidr(net)) if net.prefix_len() == 0 => {
+                forbidden(format!("it would open {group} to everyone"))
+            }
+            (Direction::Egress, Peer::Cidr(net)) if net.prefix_len() == 0 => {
+                risky(format!("everything in {group} may then send {} anywhere", rule.traffic))
+            }
             _ => Risk::Safe,
         },
         Item::AclEntry { acl, entry } => {
@@ -92,7 +116,9 @@ fn addition(item: &Item, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
             risky("interface endpoints cost money, and their private DNS reroutes every client in the VPC")
         }
         Item::PrivateDns { .. } => risky("private DNS reroutes every client of that service in the VPC"),
-        Item::VpcEndpoint { .. } | Item::EndpointTable { .. } => risky("all S3 traffic of the table's subnets then goes through the endpoint"),
+        Item::VpcEndpoint { .. } | Item::EndpointTable { .. } => {
+            risky("all S3 traffic of the table's subnets then goes through the endpoint")
+        }
         Item::OidcProvider { .. }
         | Item::OidcAudience { .. }
         | Item::AwsAuth
@@ -107,7 +133,8 @@ fn addition(item: &Item, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
 }
 
 fn has_private_zones(world: &World) -> Seen<bool> {
-    Ok(world.cluster()?.endpoint.as_ref()?.private || world.network.endpoints.as_ref()?.values().any(|endpoint| endpoint.private_dns))
+    Ok(world.cluster()?.endpoint.as_ref()?.private
+        || world.network.endpoints.as_ref()?.values().any(|endpoint| endpoint.private_dns))
 }
 
 fn grant(principal: &Principal, world: &World) -> Risk {
@@ -119,7 +146,9 @@ fn grant(principal: &Principal, world: &World) -> Risk {
 }
 
 fn inline_policy(principal: &Principal, document: &Policy, world: &World) -> Seen<Risk> {
-    let is_wide = |statement: &Value| statement.get("NotAction").is_some() || strings(&statement["Action"]).any(|action| action.contains('*'));
+    let is_wide = |statement: &Value| {
+        statement.get("NotAction").is_some() || strings(&statement["Action"]).any(|action| action.contains('*'))
+    };
     let used: usize = world.iam.identities.existing(principal)?.inline.as_ref()?.values().map(Policy::size).sum();
     let limit = if principal.is_user() { MAX_INLINE_SIZE.1 } else { MAX_INLINE_SIZE.0 };
     Ok(if document.statements().iter().any(is_wide) {
@@ -139,10 +168,12 @@ fn is_administrator(role: &Principal, world: &World) -> bool {
 
 fn trust(role: &Principal, statement: &Value, world: &World) -> Seen<Risk> {
     let named = statement["Principal"].as_object().filter(|kinds| !kinds.contains_key("AWS"));
-    let is_narrow = named.is_some_and(|kinds| kinds.values().chain([&statement["Action"]]).flat_map(strings).all(|it| !it.ends_with('*')));
+    let is_narrow =
+        named.is_some_and(|kinds| kinds.values().chain([&statement["Action"]]).flat_map(strings).all(|it| !it.ends_with('*')));
     let limit = world.iam.quotas.clone().unwrap_or_default().trust_size;
     let current = world.iam.identities.existing(role)?.trust.as_ref()?;
-    let names_deleted = |it: &Value| strings(&it["Principal"]["AWS"]).any(|name| name.starts_with("AROA") || name.starts_with("AIDA"));
+    let names_deleted =
+        |it: &Value| strings(&it["Principal"]["AWS"]).any(|name| name.starts_with("AROA") || name.starts_with("AIDA"));
     Ok(if !is_narrow {
         forbidden("it trusts more than one named service")
     } else if current.size() + Policy(statement.clone()).size() >= limit {
@@ -158,7 +189,8 @@ fn trust(role: &Principal, statement: &Value, world: &World) -> Seen<Risk> {
 
 fn public_cidr(cidr: &Cidr, world: &World) -> Seen<Risk> {
     let network = &world.network;
-    let of_nat = network.nat_gateways.iter().flatten().any(|(_, nat)| nat.addresses.iter().flatten().any(|address| address == cidr));
+    let of_nat =
+        network.nat_gateways.iter().flatten().any(|(_, nat)| nat.addresses.iter().flatten().any(|address| address == cidr));
     Ok(if cidr.net().is_some_and(|net| net.prefix_len() == 0) {
         forbidden("it would open the endpoint to everyone")
     } else if world.cluster()?.endpoint.as_ref()?.cidrs.as_ref()?.len() >= MAX_PUBLIC_CIDRS {
@@ -173,11 +205,15 @@ fn public_cidr(cidr: &Cidr, world: &World) -> Seen<Risk> {
 fn node_role(role: &Arn, world: &World) -> Risk {
     let principal = role.principal();
     let trust = world.iam.identities.existing(&principal).ok().and_then(|role| role.trust.as_ref().ok());
-    let admits_people = |it: &Value| it["Effect"] == "Allow" && it["Principal"].as_object().is_none_or(|kinds| kinds.keys().any(|kind| kind != "Service"));
+    let admits_people = |it: &Value| {
+        it["Effect"] == "Allow" && it["Principal"].as_object().is_none_or(|kinds| kinds.keys().any(|kind| kind != "Service"))
+    };
     let is_used = |group| membership::node_role(world, group).is_ok_and(|used| used.name().eq_ignore_ascii_case(role.name()));
     if !world.groups.iter().any(is_used) {
         forbidden(format!("no node of the cluster runs as {principal}"))
-    } else if is_administrator(&principal, world) || world.cluster().is_ok_and(|it| it.role.as_ref().is_ok_and(|own| own.principal() == principal)) {
+    } else if is_administrator(&principal, world)
+        || world.cluster().is_ok_and(|it| it.role.as_ref().is_ok_and(|own| own.principal() == principal))
+    {
         forbidden(format!("{principal} is an administrator's role or the cluster's, and is not meant to be a node's"))
     } else if trust.is_some_and(|trust| trust.statements().iter().any(admits_people)) {
         risky(format!("others than AWS's services can assume {principal}, and could then act as any node"))
@@ -195,7 +231,8 @@ fn role_mapping(mapping: &Mapping, replaced: Option<&Item>, world: &World) -> Se
         forbidden(format!("{group} is not a node's group"))
     } else if old.is_some_and(|old| old.username != mapping.username && !old.username.is_empty()) {
         risky("it changes the username that someone gave the role")
-    } else if matches!(directory.who_is(&mapping.rolearn, None)?, Membership::Mapped(_, earlier) if earlier > 0 || old.is_none()) {
+    } else if matches!(directory.who_is(&mapping.rolearn, None)?, Membership::Mapped(_, earlier) if earlier > 0 || old.is_none())
+    {
         risky("the role has several entries, and the last one shadows the others")
     } else {
         Risk::Safe
@@ -209,7 +246,9 @@ fn access_entry(role: &Arn, kind: EntryKind, replaced: Option<&Item>, world: &Wo
         _ if matches!(kind, EntryKind::Standard | EntryKind::Other) => forbidden("it is not a node's entry"),
         (Some(old), _) => risky(format!("it deletes the {old}")),
         (None, Ok(Membership::Mapped(..))) => risky("an access entry overrides the role's mapping in aws-auth"),
-        (None, Ok(Membership::Unparsed(_)) | Err(_)) => risky("an access entry would override any mapping in aws-auth, which cannot be read"),
+        (None, Ok(Membership::Unparsed(_)) | Err(_)) => {
+            risky("an access entry would override any mapping in aws-auth, which cannot be read")
+        }
         (None, Ok(_)) => Risk::Safe,
     };
     Ok(own.max(node_role(role, world)))
@@ -218,7 +257,9 @@ fn access_entry(role: &Arn, kind: EntryKind, replaced: Option<&Item>, world: &Wo
 fn default_route(table: &RouteTableId, route: &Route, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
     let subnets = world.network.subnets_on(table)?;
     Ok(match (outsiders(subnets.iter().copied(), world), replaced) {
-        _ if matches!(route.via, Hop::Internet(_)) => risky(format!("whatever has a public address in {} becomes reachable from the internet", some_of(subnets))),
+        _ if matches!(route.via, Hop::Internet(_)) => {
+            risky(format!("whatever has a public address in {} becomes reachable from the internet", some_of(subnets)))
+        }
         (Some(others), _) => risky(format!("it also gives a way out to {others}, which the cluster does not use")),
         (None, Some(old)) => risky(format!("it replaces the {old}")),
         (None, None) => Risk::Safe,

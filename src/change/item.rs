@@ -16,42 +16,119 @@ use crate::world::*;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Item {
-    Attachment { principal: Principal, policy: Arn },
-    InlinePolicy { principal: Principal, name: String, document: Policy },
+    Attachment {
+        principal: Principal,
+        policy: Arn,
+    },
+    InlinePolicy {
+        principal: Principal,
+        name: String,
+        document: Policy,
+    },
     /// A statement of a role's trust policy.
-    Statement { role: Principal, statement: Value },
-    ProfileRole { profile: ProfileName, role: Principal },
+    Statement {
+        role: Principal,
+        statement: Value,
+    },
+    ProfileRole {
+        profile: ProfileName,
+        role: Principal,
+    },
     /// The provider for the cluster's issuer, made with the audience that IRSA uses.
-    OidcProvider { provider: Arn },
-    OidcAudience { provider: Arn, audience: String },
-    PublicCidr { cidr: Cidr },
+    OidcProvider {
+        provider: Arn,
+    },
+    OidcAudience {
+        provider: Arn,
+        audience: String,
+    },
+    PublicCidr {
+        cidr: Cidr,
+    },
     PrivateEndpoint,
     /// The ConfigMap itself.
     AwsAuth,
     /// Its `mapRoles` key.
     MapRoles,
-    Mapping { mapping: Mapping },
+    Mapping {
+        mapping: Mapping,
+    },
     /// `stale` marks an entry that is bound to an earlier role of the same name.
-    AccessEntry { principal: Arn, entry_type: EntryKind, username: Option<String>, groups: Vec<String>, stale: bool },
+    AccessEntry {
+        principal: Arn,
+        entry_type: EntryKind,
+        username: Option<String>,
+        groups: Vec<String>,
+        stale: bool,
+    },
     /// An access policy for the whole cluster.
-    AccessPolicy { principal: Arn, policy: Arn },
-    Addon { name: String },
+    AccessPolicy {
+        principal: Arn,
+        policy: Arn,
+    },
+    Addon {
+        name: String,
+    },
     NodeManagerBinding,
-    DnsSupport { vpc: VpcId },
-    DnsHostnames { vpc: VpcId },
-    PublicAddresses { subnet: SubnetId },
-    Ipv6Addresses { subnet: SubnetId },
-    Route { table: RouteTableId, route: Route },
-    Association { table: RouteTableId, subnet: SubnetId },
-    ElasticIp { id: AllocationId, address: Cidr },
-    NatGateway { id: NatId, subnet: SubnetId, allocation: AllocationId },
-    SecurityRule { group: SecurityGroupId, rule: SecurityRule },
-    AclEntry { acl: AclId, entry: AclEntry },
-    VpcEndpoint { id: EndpointId, vpc: VpcId, endpoint: VpcEndpoint },
-    PrivateDns { endpoint: EndpointId },
-    EndpointTable { endpoint: EndpointId, table: RouteTableId },
-    ScalingTag { scaling_group: String, key: String, value: String },
-    InstanceTag { instance: InstanceId, key: String, value: String },
+    DnsSupport {
+        vpc: VpcId,
+    },
+    DnsHostnames {
+        vpc: VpcId,
+    },
+    PublicAddresses {
+        subnet: SubnetId,
+    },
+    Ipv6Addresses {
+        subnet: SubnetId,
+    },
+    Route {
+        table: RouteTableId,
+        route: Route,
+    },
+    Association {
+        table: RouteTableId,
+        subnet: SubnetId,
+    },
+    ElasticIp {
+        id: AllocationId,
+        address: Cidr,
+    },
+    NatGateway {
+        id: NatId,
+        subnet: SubnetId,
+        allocation: AllocationId,
+    },
+    SecurityRule {
+        group: SecurityGroupId,
+        rule: SecurityRule,
+    },
+    AclEntry {
+        acl: AclId,
+        entry: AclEntry,
+    },
+    VpcEndpoint {
+        id: EndpointId,
+        vpc: VpcId,
+        endpoint: VpcEndpoint,
+    },
+    PrivateDns {
+        endpoint: EndpointId,
+    },
+    EndpointTable {
+        endpoint: EndpointId,
+        table: RouteTableId,
+    },
+    ScalingTag {
+        scaling_group: String,
+        key: String,
+        value: String,
+    },
+    InstanceTag {
+        instance: InstanceId,
+        key: String,
+        value: String,
+    },
 }
 
 impl Item {
@@ -95,8 +172,12 @@ impl Item {
     /// Equality as AWS keeps it: documents come back rearranged, and a created resource is known by its id.
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Statement { statement: a, .. }, Self::Statement { statement: b, .. }) => self.target() == other.target() && policy::same(a, b),
-            (Self::InlinePolicy { document: a, .. }, Self::InlinePolicy { document: b, .. }) => self.same_slot(other) && policy::same(&a.0, &b.0),
+            (Self::Statement { statement: a, .. }, Self::Statement { statement: b, .. }) => {
+                self.target() == other.target() && policy::same(a, b)
+            }
+            (Self::InlinePolicy { document: a, .. }, Self::InlinePolicy { document: b, .. }) => {
+                self.same_slot(other) && policy::same(&a.0, &b.0)
+            }
             (Self::ElasticIp { id: a, .. }, Self::ElasticIp { id: b, .. }) => a == b,
             (Self::NatGateway { id: a, .. }, Self::NatGateway { id: b, .. }) => a == b,
             (Self::VpcEndpoint { id: a, .. }, Self::VpcEndpoint { id: b, .. }) => a == b,
@@ -113,10 +194,16 @@ impl Item {
             (Self::InlinePolicy { name: a, .. }, Self::InlinePolicy { name: b, .. })
             | (Self::ScalingTag { key: a, .. }, Self::ScalingTag { key: b, .. })
             | (Self::InstanceTag { key: a, .. }, Self::InstanceTag { key: b, .. }) => a == b,
-            (Self::Statement { statement: a, .. }, Self::Statement { statement: b, .. }) if a["Sid"].is_string() => a["Sid"] == b["Sid"],
-            (Self::Mapping { mapping: a }, Self::Mapping { mapping: b }) => a.rolearn.as_str().eq_ignore_ascii_case(b.rolearn.as_str()),
+            (Self::Statement { statement: a, .. }, Self::Statement { statement: b, .. }) if a["Sid"].is_string() => {
+                a["Sid"] == b["Sid"]
+            }
+            (Self::Mapping { mapping: a }, Self::Mapping { mapping: b }) => {
+                a.rolearn.as_str().eq_ignore_ascii_case(b.rolearn.as_str())
+            }
             (Self::Route { route: a, .. }, Self::Route { route: b, .. }) => a.to == b.to,
-            (Self::AclEntry { entry: a, .. }, Self::AclEntry { entry: b, .. }) => (a.number, a.direction) == (b.number, b.direction),
+            (Self::AclEntry { entry: a, .. }, Self::AclEntry { entry: b, .. }) => {
+                (a.number, a.direction) == (b.number, b.direction)
+            }
             (Self::ProfileRole { .. } | Self::AccessEntry { .. }, _) => true,
             _ => self.is(other),
         }
@@ -130,7 +217,12 @@ impl Item {
     pub fn reroutes(&self) -> bool {
         matches!(
             self,
-            Self::PrivateEndpoint | Self::DnsSupport { .. } | Self::DnsHostnames { .. } | Self::VpcEndpoint { .. } | Self::PrivateDns { .. } | Self::EndpointTable { .. }
+            Self::PrivateEndpoint
+                | Self::DnsSupport { .. }
+                | Self::DnsHostnames { .. }
+                | Self::VpcEndpoint { .. }
+                | Self::PrivateDns { .. }
+                | Self::EndpointTable { .. }
         )
     }
 }
@@ -153,7 +245,12 @@ impl Display for Item {
             Self::MapRoles => f.write_str("the key mapRoles"),
             Self::Mapping { mapping } => write!(f, "mapping of {}", mapping.rolearn),
             Self::AccessEntry { principal, entry_type, stale, .. } => {
-                write!(f, "{} entry for {principal}{}", wire_name(entry_type), if *stale { " (an earlier role of that name)" } else { "" })
+                write!(
+                    f,
+                    "{} entry for {principal}{}",
+                    wire_name(entry_type),
+                    if *stale { " (an earlier role of that name)" } else { "" }
+                )
             }
             Self::Addon { name } => write!(f, "add-on {name}"),
             Self::NodeManagerBinding => write!(f, "ClusterRoleBinding {NODE_MANAGER}"),
@@ -161,7 +258,9 @@ impl Display for Item {
             Self::DnsHostnames { .. } => f.write_str("enableDnsHostnames"),
             Self::PublicAddresses { .. } => f.write_str("mapPublicIpOnLaunch"),
             Self::Ipv6Addresses { .. } => f.write_str("assignIpv6AddressOnCreation"),
-            Self::Route { route, .. } => write!(f, "route {} → {}{}", route.to, route.via, if route.blackhole { " (blackhole)" } else { "" }),
+            Self::Route { route, .. } => {
+                write!(f, "route {} → {}{}", route.to, route.via, if route.blackhole { " (blackhole)" } else { "" })
+            }
             Self::Association { subnet, .. } => write!(f, "association with {subnet}"),
             Self::ElasticIp { id, .. } => write!(f, "Elastic IP {id}"),
             Self::NatGateway { id, subnet, .. } => write!(f, "NAT gateway {id} in {subnet}"),

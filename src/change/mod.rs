@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::diff::simulate_with_diff;
+pub use self::diff::Diff;
 pub use self::guard::{Risk, guard};
 pub use self::item::Item;
 pub use self::setting::Setting;
@@ -77,10 +77,14 @@ impl Change {
         self.after.iter().chain(&self.before)
     }
 
+    /// The exact opposite, which only a simulation can always make.
+    pub fn reversed(&self) -> Self {
+        Self { target: self.target.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+
     /// Something dead cannot be made again, but having nothing in its place has the same effect.
     pub fn inverse(&self) -> Self {
-        let after = self.before.clone().filter(|item| !item.is_dead());
-        Self { target: self.target.clone(), before: self.after.clone(), after }
+        Self { after: self.before.clone().filter(|item| !item.is_dead()), ..self.reversed() }
     }
 
     pub fn state(&self, world: &World) -> Seen<State> {

@@ -48,17 +48,29 @@ impl Target {
         Ok(match self {
             Self::Policies(who) => {
                 let identity = world.iam.identities.existing(who)?;
-                let attached = identity.attached.as_ref()?.iter().map(|policy| Item::Attachment { principal: who.clone(), policy: policy.clone() });
-                let inline = identity.inline.clone()?.into_iter().map(|(name, document)| Item::InlinePolicy { principal: who.clone(), name, document });
+                let attached = identity
+                    .attached
+                    .as_ref()?
+                    .iter()
+                    .map(|policy| Item::Attachment { principal: who.clone(), policy: policy.clone() });
+                let inline = identity.inline.clone()?.into_iter().map(|(name, document)| Item::InlinePolicy {
+                    principal: who.clone(),
+                    name,
+                    document,
+                });
                 attached.chain(inline).collect()
             }
             Self::Trust(role) => {
                 let statements = world.iam.identities.existing(role)?.trust.as_ref()?.statements();
                 statements.iter().map(|statement| Item::Statement { role: role.clone(), statement: statement.clone() }).collect()
             }
-            Self::Profile(name) => {
-                world.iam.profiles.existing(name)?.iter().map(|role| Item::ProfileRole { profile: name.clone(), role: role.principal() }).collect()
-            }
+            Self::Profile(name) => world
+                .iam
+                .profiles
+                .existing(name)?
+                .iter()
+                .map(|role| Item::ProfileRole { profile: name.clone(), role: role.principal() })
+                .collect(),
             Self::Oidc(provider) => {
                 let Some(audiences) = world.iam.oidc_audiences.as_ref()? else { return Ok(Vec::new()) };
                 let audience = |audience: &String| Item::OidcAudience { provider: provider.clone(), audience: audience.clone() };
@@ -78,7 +90,11 @@ impl Target {
             }
             Self::AccessEntry(role) => {
                 let Some(entry) = world.access.entries.get(&role.principal())? else { return Ok(Vec::new()) };
-                let policies = entry.policies.iter().flatten().map(|policy| Item::AccessPolicy { principal: role.clone(), policy: policy.clone() });
+                let policies = entry
+                    .policies
+                    .iter()
+                    .flatten()
+                    .map(|policy| Item::AccessPolicy { principal: role.clone(), policy: policy.clone() });
                 [Item::of_entry(world, entry)].into_iter().chain(policies).collect()
             }
             Self::Addons => world.access.addons.as_ref()?.keys().map(|name| Item::Addon { name: name.clone() }).collect(),
@@ -99,12 +115,17 @@ impl Target {
                 subnets.chain(table.routes.clone()?.into_iter().map(|route| Item::Route { table: id.clone(), route })).collect()
             }
             Self::NatGateways => {
-                let addresses = network.addresses.as_ref()?.iter().map(|(id, ip)| Item::ElasticIp { id: id.clone(), address: ip.address.clone() });
-                let gateways = network.nat_gateways.as_ref()?.iter().filter(|(_, nat)| nat.working).map(|(id, nat)| Item::NatGateway {
-                    id: id.clone(),
-                    subnet: nat.subnet.clone().ok().flatten().unwrap_or_default(),
-                    allocation: nat.allocation.clone().unwrap_or_default(),
-                });
+                let addresses = network
+                    .addresses
+                    .as_ref()?
+                    .iter()
+                    .map(|(id, ip)| Item::ElasticIp { id: id.clone(), address: ip.address.clone() });
+                let gateways =
+                    network.nat_gateways.as_ref()?.iter().filter(|(_, nat)| nat.working).map(|(id, nat)| Item::NatGateway {
+                        id: id.clone(),
+                        subnet: nat.subnet.clone().ok().flatten().unwrap_or_default(),
+                        allocation: nat.allocation.clone().unwrap_or_default(),
+                    });
                 addresses.chain(gateways).collect()
             }
             Self::SecurityGroup(id) => {
@@ -117,15 +138,22 @@ impl Target {
             }
             Self::VpcEndpoints => {
                 let vpc = &network.vpc.as_ref()?.id;
-                network.endpoints.clone()?.into_iter().map(|(id, endpoint)| Item::VpcEndpoint { id, vpc: vpc.clone(), endpoint }).collect()
+                network
+                    .endpoints
+                    .clone()?
+                    .into_iter()
+                    .map(|(id, endpoint)| Item::VpcEndpoint { id, vpc: vpc.clone(), endpoint })
+                    .collect()
             }
             Self::VpcEndpoint(id) => {
                 let endpoint = network.endpoints.as_ref()?.get(id).ok_or_else(|| gone(id))?;
-                let tables = endpoint.route_tables.iter().map(|table| Item::EndpointTable { endpoint: id.clone(), table: table.clone() });
+                let tables =
+                    endpoint.route_tables.iter().map(|table| Item::EndpointTable { endpoint: id.clone(), table: table.clone() });
                 endpoint.private_dns.then(|| Item::PrivateDns { endpoint: id.clone() }).into_iter().chain(tables).collect()
             }
             Self::ScalingTags(name) => {
-                let scaling = world.groups.iter().filter_map(|group| group.scaling.as_ref()).find(|scaling| scaling.name == *name);
+                let scaling =
+                    world.groups.iter().filter_map(|group| group.scaling.as_ref()).find(|scaling| scaling.name == *name);
                 let tags = scaling.ok_or_else(|| gone(name))?.tags.clone();
                 tags.into_iter().map(|(key, value)| Item::ScalingTag { scaling_group: name.clone(), key, value }).collect()
             }
@@ -140,7 +168,9 @@ impl Target {
     /// What the document holds besides its items, so that an edit to that also makes a saved plan stale.
     pub fn remainder(&self, world: &World) -> Vec<String> {
         match self {
-            Self::Endpoint => world.cluster().iter().flat_map(|it| &it.endpoint).map(|it| format!("public access: {}", it.public)).collect(),
+            Self::Endpoint => {
+                world.cluster().iter().flat_map(|it| &it.endpoint).map(|it| format!("public access: {}", it.public)).collect()
+            }
             Self::AwsAuth => {
                 let data = world.kubernetes.aws_auth.iter().flatten().flatten();
                 data.filter(|(key, _)| *key != MAP_ROLES).map(|(key, text)| format!("{key}: {text}")).collect()
@@ -165,7 +195,9 @@ impl Target {
             Self::Oidc(_) | Self::Endpoint | Self::AccessEntry(_) | Self::Addons => world.scope.cluster.to_string(),
             Self::AwsAuth => AWS_AUTH.into(),
             Self::NodeManager => NODE_MANAGER.into(),
-            Self::Vpc(_) | Self::NatGateways | Self::VpcEndpoints => world.network.vpc.as_ref().map(|vpc| vpc.id.to_string()).unwrap_or_default(),
+            Self::Vpc(_) | Self::NatGateways | Self::VpcEndpoints => {
+                world.network.vpc.as_ref().map(|vpc| vpc.id.to_string()).unwrap_or_default()
+            }
             Self::Subnet(id) => id.to_string(),
             Self::RouteTable(id) => id.to_string(),
             Self::SecurityGroup(id) => id.to_string(),

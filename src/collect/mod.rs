@@ -1,1 +1,5 @@
-//! Builds a World from an account, a log, a Terraform plan or an eksctl file.
+//! Reads AWS, Kubernetes, logs and files into a World.
+
+pub mod declared;
+pub mod logged;
+pub mod stacks;

@@ -43,7 +43,10 @@ fn entries(text: &str) -> Result<Vec<Value>, Unparsed> {
         Ok(Value::Null) => Ok(Vec::new()),
         Ok(_) => {
             let line = text.lines().position(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
-            Err(Unparsed { line: line.unwrap_or(0) + 1, what: "this is not a list; each entry must start with `- rolearn:`".into() })
+            Err(Unparsed {
+                line: line.unwrap_or(0) + 1,
+                what: "this is not a list; each entry must start with `- rolearn:`".into(),
+            })
         }
         Err(error) => Err(Unparsed { line: error.location().map_or(1, |at| at.line()), what: error.to_string() }),
     }
@@ -109,7 +112,11 @@ mod tests {
 
     fn node() -> Mapping {
         let groups = vec!["system:bootstrappers".into(), "system:nodes".into()];
-        Mapping { rolearn: "arn:aws:iam::111122223333:role/new".into(), username: "system:node:{{EC2PrivateDNSName}}".into(), groups }
+        Mapping {
+            rolearn: "arn:aws:iam::111122223333:role/new".into(),
+            username: "system:node:{{EC2PrivateDNSName}}".into(),
+            groups,
+        }
     }
 
     fn document() -> impl Strategy<Value = String> {

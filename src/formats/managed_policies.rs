@@ -19,7 +19,8 @@ pub const LOAD_BALANCING: &str = "AmazonEKSLoadBalancingPolicy";
 pub const SSM: &str = "AmazonSSMManagedInstanceCore";
 
 const PULLS: &str = "ecr:GetAuthorizationToken ecr:BatchGetImage ecr:GetDownloadUrlForLayer";
-const PULLS_AND_CHECKS: &str = "ecr:GetAuthorizationToken ecr:BatchGetImage ecr:GetDownloadUrlForLayer ecr:BatchCheckLayerAvailability";
+const PULLS_AND_CHECKS: &str =
+    "ecr:GetAuthorizationToken ecr:BatchGetImage ecr:GetDownloadUrlForLayer ecr:BatchCheckLayerAvailability";
 
 /// The policies that a fix may attach.
 const ATTACHABLE: &[(&str, &str)] = &[

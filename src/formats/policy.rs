@@ -20,7 +20,9 @@ pub fn strings(value: &Value) -> impl Iterator<Item = &str> {
 /// Whether two statements say the same. IAM reorders lists and unwraps those of one item.
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Object(a), Value::Object(b)) => a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b))),
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+        }
         (Value::Array(_), _) | (_, Value::Array(_)) => {
             let within = |a: &Value, b: &Value| many(a).iter().all(|a| many(b).iter().any(|b| same(a, b)));
             within(a, b) && within(b, a)

@@ -44,7 +44,12 @@ pub fn message(text: &str) -> String {
             "$1[redacted]",
         ),
         (regex!(r#"(?i)(--[\w-]*(?:password|secret|token|key)[\w-]* +)\S+"#), "$1[redacted]"),
-        (regex!(r"\b(?:A[KS]IA[A-Z0-9]{12,}|k8s-aws-v1\.\S+|eyJ[\w.-]{20,}|(?:gh[opsur]_|github_pat_|glpat-|xox[abp]-)[\w-]+)"), "[redacted]"),
+        (
+            regex!(
+                r"\b(?:A[KS]IA[A-Z0-9]{12,}|k8s-aws-v1\.\S+|eyJ[\w.-]{20,}|(?:gh[opsur]_|github_pat_|glpat-|xox[abp]-)[\w-]+)"
+            ),
+            "[redacted]",
+        ),
         (regex!(r"(^|[^\w/+.-])[A-Za-z0-9+/]{40,}={0,2}($|[^\w/+-])"), "$1[redacted]$2"),
     ];
     let line = hidden.into_iter().fold(text.split_whitespace().join(" "), |line, (pattern, with)| {

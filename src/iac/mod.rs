@@ -1,1 +1,4 @@
-//! Fixes as code: snippets, and patches to the user's own files.
+//! Fixes as code: snippets, and patches to the files that users keep.
+
+pub mod emit;
+pub mod patch;

@@ -1,5 +1,11 @@
 //! The fixed-point planner and the saved plan.
 
+mod choices;
 mod model;
+mod planner;
+mod trial;
+mod unexplained;
 
+pub use self::choices::{Choices, Ignore};
 pub use self::model::*;
+pub use self::planner::plan;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
-use crate::rules::{Finding, Skip};
+use crate::rules::{self, Candidate, Finding, Severity, Skip, Stage};
 use crate::world::{GroupName, Owner};
 
 #[derive(Clone, Debug, Default)]
@@ -76,11 +76,14 @@ pub struct Unexplained {
     pub commands: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
-pub struct Candidate {
-    pub cause: String,
-    /// The command or step that settles it.
-    pub settle: String,
+/// How one group fared at one stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Passed,
+    Warned,
+    Failed,
+    Unknown,
 }
 
 impl Entry {
@@ -97,6 +100,30 @@ impl Plan {
 
     pub fn errors(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.finding.is_error())
+    }
+
+    /// The groups whose failure has a known cause.
+    pub fn accounted_groups(&self) -> impl Iterator<Item = &GroupName> {
+        self.errors()
+            .map(|entry| &entry.finding)
+            .chain(self.ignored.iter().filter(|it| it.is_error()))
+            .flat_map(|finding| &finding.groups)
+    }
+
+    pub fn verdict(&self, group: &GroupName, stage: Stage) -> Verdict {
+        let findings = self.entries.iter().map(|entry| &entry.finding).filter(|finding| finding.groups.contains(group));
+        let worst = findings
+            .filter(|finding| rules::named(finding.rule).is_ok_and(|rule| rule.stage == stage))
+            .map(|it| it.severity)
+            .max();
+        let hides =
+            |skip: &Skip| skip.stage == stage && skip.gap.is_needed() && skip.group.as_ref().is_none_or(|own| own == group);
+        match worst {
+            Some(Severity::Error) => Verdict::Failed,
+            Some(Severity::Warning) => Verdict::Warned,
+            None if self.skipped.iter().any(hides) => Verdict::Unknown,
+            None => Verdict::Passed,
+        }
     }
 
     pub fn is_inconclusive(&self) -> bool {

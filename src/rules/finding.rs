@@ -6,8 +6,9 @@ use std::fmt::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Stage;
 use crate::change::{Change, Item, Setting};
-use crate::world::{Gap, GroupName};
+use crate::world::{Gap, Group, GroupName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -53,14 +54,29 @@ pub struct Proposal {
     pub changes: Vec<Change>,
 }
 
+/// A cause that may lie behind a failure that no rule explains.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Candidate {
+    pub cause: String,
+    /// The command or step that settles it.
+    pub settle: String,
+}
+
 /// A check that could not run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Skip {
     pub check: &'static str,
+    pub stage: Stage,
     pub group: Option<GroupName>,
     pub gap: Gap,
     /// Nothing else shows that the check would pass.
     pub needed: bool,
+}
+
+impl Skip {
+    pub fn new(check: &'static str, stage: Stage, group: Option<&Group>, gap: Gap, in_doubt: bool) -> Self {
+        Self { check, stage, group: group.map(|group| group.name.clone()), needed: in_doubt && gap.is_needed(), gap }
+    }
 }
 
 fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
@@ -92,12 +108,18 @@ impl Finding {
         self.resources.first().map_or("", String::as_str)
     }
 
+    /// The subject as people type it: an ARN gives way to its name.
+    pub fn short_subject(&self) -> &str {
+        let subject = self.subject();
+        subject.rsplit_once('/').filter(|_| subject.starts_with("arn:")).map_or(subject, |(_, name)| name)
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.rule == other.rule && self.subject() == other.subject()
+    pub fn key(&self) -> (&'static str, String) {
+        (self.rule, self.subject().to_owned())
     }
 
     pub fn likely_if(self, unsure: bool) -> Self {

@@ -1,8 +1,77 @@
 //! What the unit tests share.
 
+mod world;
+
 use proptest::test_runner::{Config, RngSeed};
+
+pub use self::world::*;
+use crate::plan::{Choices, Entry, Fix, Plan};
+use crate::rules::{Rule, diagnose};
+use crate::world::World;
 
 /// The same few cases on every run.
 pub fn seeded() -> Config {
     Config { cases: 96, rng_seed: RngSeed::Fixed(0x656b73), failure_persistence: None, ..Config::default() }
+}
+
+pub fn planned(world: &World) -> Plan {
+    crate::plan::plan(world, &Choices::default())
+}
+
+/// The plan's one error, which must be this rule's.
+#[track_caller]
+pub fn fires(world: &World, rule: &Rule) -> Entry {
+    let errors: Vec<_> = planned(world).errors().cloned().collect();
+    assert_eq!(errors.iter().map(|entry| entry.finding.rule).collect::<Vec<_>>(), [rule.id], "{errors:#?}");
+    errors[0].clone()
+}
+
+/// The plan's one finding, which must be a warning of this rule.
+#[track_caller]
+pub fn warns(world: &World, rule: &Rule) -> Entry {
+    let entries = planned(world).entries;
+    assert_eq!(
+        entries.iter().map(|entry| (entry.finding.rule, entry.finding.is_error())).collect::<Vec<_>>(),
+        [(rule.id, false)]
+    );
+    entries[0].clone()
+}
+
+/// No finding at all, and no needed check left out.
+#[track_caller]
+pub fn quiet(world: &World) {
+    let plan = planned(world);
+    assert!(plan.entries.is_empty() && !plan.is_inconclusive(), "{plan:#?}");
+}
+
+/// No error, and the reason why no verdict is possible mentions this.
+#[track_caller]
+pub fn cannot_tell(world: &World, hidden: &str) {
+    let plan = planned(world);
+    assert!(
+        plan.errors().next().is_none() && plan.skipped.iter().any(|skip| skip.needed && skip.gap.reason.contains(hidden)),
+        "{plan:#?}"
+    );
+}
+
+/// The fix of the plan's one error, after which no error is left.
+#[track_caller]
+pub fn cleared(world: &World, rule: &Rule) -> Fix {
+    let entry = fires(world, rule);
+    let fix = entry.fix.clone().unwrap_or_else(|| panic!("no fix: {entry:#?}"));
+    let left = diagnose(&after(world, [&fix]), None).findings;
+    assert!(left.iter().all(|finding| !finding.is_error()), "{left:#?}");
+    fix
+}
+
+pub fn after<'f>(world: &World, fixes: impl IntoIterator<Item = &'f Fix>) -> World {
+    let mut world = world.clone();
+    fixes.into_iter().flat_map(|fix| &fix.changes).for_each(|change| change.simulate(&mut world).unwrap());
+    world
+}
+
+/// Everything that a finding says, as one text.
+pub fn said(entry: &Entry) -> String {
+    let finding = &entry.finding;
+    [vec![finding.title.clone()], finding.resources.clone(), finding.evidence.clone(), finding.advice.clone()].concat().join("\n")
 }

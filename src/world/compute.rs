@@ -61,7 +61,8 @@ impl Family {
     /// From an EKS `amiType`, an eksctl `amiFamily` or a Karpenter alias.
     pub fn named(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase().replace("amazonlinux", "al");
-        let prefixes = [("al2023", Self::Al2023), ("al2", Self::Al2), ("bottlerocket", Self::Bottlerocket), ("windows", Self::Windows)];
+        let prefixes =
+            [("al2023", Self::Al2023), ("al2", Self::Al2), ("bottlerocket", Self::Bottlerocket), ("windows", Self::Windows)];
         prefixes.into_iter().find(|(prefix, _)| name.starts_with(prefix)).map(|(_, family)| family)
     }
 }

@@ -24,7 +24,7 @@ pub type Tags = BTreeMap<String, String>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct World {
     pub scope: Scope,
-    #[serde(default = "not_collected")]
+    #[serde(default = "not_collected::<Option<Cluster>>")]
     pub cluster: Seen<Option<Cluster>>,
     pub groups: Vec<Group>,
     /// Why there may be more groups than those listed.

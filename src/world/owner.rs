@@ -44,7 +44,8 @@ impl Owner {
     pub fn of_object(marks: &Tags, managers: &[&str]) -> Option<Self> {
         let has = |part: &str| marks.keys().any(|key| key.contains(part));
         let managed_by = marks.get("app.kubernetes.io/managed-by").map(|name| name.to_lowercase());
-        let by = |name: &str| managed_by.as_deref() == Some(name) || managers.iter().any(|it| it.to_lowercase().starts_with(name));
+        let by =
+            |name: &str| managed_by.as_deref() == Some(name) || managers.iter().any(|it| it.to_lowercase().starts_with(name));
         [
             (has("argocd.argoproj.io/") || by("argocd"), Self::ArgoCd),
             (has(".fluxcd.io/") || by("kustomize-controller") || by("helm-controller"), Self::Flux),

@@ -17,7 +17,8 @@ pub fn holds(block: &Value, facts: &Facts) -> Match {
 
 fn test(operator: &str, key: &str, wanted: &Value, facts: &Facts) -> Match {
     let Some(values) = facts.get(&key.to_lowercase()) else { return Match::Maybe };
-    let wanted: Vec<String> = many(wanted).iter().map(|one| one.as_str().map_or_else(|| one.to_string(), str::to_owned)).collect();
+    let wanted: Vec<String> =
+        many(wanted).iter().map(|one| one.as_str().map_or_else(|| one.to_string(), str::to_owned)).collect();
     let (set, operator) = operator.split_once(':').unwrap_or(("", operator));
     let (if_exists, operator) = operator.strip_suffix("IfExists").map_or((false, operator), |operator| (true, operator));
     if operator == "Null" {

@@ -78,7 +78,9 @@ impl<'w> Permissions<'w> {
                 (Match::Yes, index) => {
                     return Ok(Verdict::Barred(Barrier::Deny { policy: name.to_owned(), statement: name_of(policy, index) }));
                 }
-                (Match::Maybe, index) => doubt = Some(format!("{} of the policy {name} may deny {action}", name_of(policy, index))),
+                (Match::Maybe, index) => {
+                    doubt = Some(format!("{} of the policy {name} may deny {action}", name_of(policy, index)))
+                }
                 (Match::No, _) => {}
             }
         }
@@ -95,7 +97,9 @@ impl<'w> Permissions<'w> {
         let best = self.policies.iter().map(|(name, policy)| (allowing(policy, &request).0, *name)).max();
         match (best, &self.unread) {
             (Some((Match::Yes, _)), _) => Ok(doubt.map_or(Verdict::Allowed, Verdict::Perhaps)),
-            (Some((Match::Maybe, name)), _) => Ok(Verdict::Perhaps(format!("the policy {name} allows {action} only under a condition"))),
+            (Some((Match::Maybe, name)), _) => {
+                Ok(Verdict::Perhaps(format!("the policy {name} allows {action} only under a condition")))
+            }
             (_, Some(gap)) => Err(gap.clone()),
             _ => Ok(Verdict::NotGranted),
         }
@@ -122,7 +126,9 @@ pub fn facts_of(world: &World, identity: &Identity) -> Facts {
         ("ec2:vpc", vpc.map(|vpc| world.scope.arn("ec2", &format!("vpc/{}", vpc.id)).to_string())),
     ];
     let mut facts: BTreeMap<_, _> = known.into_iter().filter_map(|(key, value)| Some((key.to_owned(), vec![value?]))).collect();
-    facts.extend(identity.tags.iter().map(|(key, value)| (format!("aws:principaltag/{}", key.to_lowercase()), vec![value.clone()])));
+    facts.extend(
+        identity.tags.iter().map(|(key, value)| (format!("aws:principaltag/{}", key.to_lowercase()), vec![value.clone()])),
+    );
     facts
 }
 

@@ -95,7 +95,8 @@ fn strongest(policy: &Policy, effect: &str, request: &Request) -> (Match, usize)
 }
 
 fn applies(statement: &Value, request: &Request) -> Match {
-    let element = |name: &str, negated: &str, test: &dyn Fn(&Value) -> Match| match (statement.get(name), statement.get(negated)) {
+    let element = |name: &str, negated: &str, test: &dyn Fn(&Value) -> Match| match (statement.get(name), statement.get(negated))
+    {
         (Some(listed), _) => Some(test(listed)),
         (None, listed) => listed.map(|listed| !test(listed)),
     };

@@ -4,7 +4,8 @@ use super::*;
 
 fn decide(statements: Value, action: &str, resource: &str) -> &'static str {
     let facts = Facts::from([("aws:requestedregion".into(), vec!["eu-west-1".into()]), ("sts:externalid".into(), vec![])]);
-    let request = Request { action, resource: &resource.replace('…', &UNKNOWN.to_string()), caller: Caller::Attached, facts: &facts };
+    let request =
+        Request { action, resource: &resource.replace('…', &UNKNOWN.to_string()), caller: Caller::Attached, facts: &facts };
     match decide_by(&Policy(json!({"Statement": statements})), "p", &request) {
         Verdict::Allowed => "yes",
         Verdict::Perhaps(_) => "perhaps",
@@ -26,7 +27,8 @@ fn actions_ignore_case_and_take_wildcards() {
 
 #[test]
 fn a_deny_with_not_action_wins_over_an_allow() {
-    let statements = json!([{"Effect": "Allow", "Action": "*", "Resource": "*"}, {"Effect": "Deny", "NotAction": "ec2:*", "Resource": "*"}]);
+    let statements =
+        json!([{"Effect": "Allow", "Action": "*", "Resource": "*"}, {"Effect": "Deny", "NotAction": "ec2:*", "Resource": "*"}]);
     assert_eq!(decide(statements.clone(), "ecr:BatchGetImage", "*"), "denied");
     assert_eq!(decide(statements, "ec2:CreateTags", "*"), "yes");
 }
@@ -34,7 +36,11 @@ fn a_deny_with_not_action_wins_over_an_allow() {
 #[test]
 fn a_resource_that_is_partly_unknown_matches_always_perhaps_or_never() {
     let on = |key: &str, pattern: &str| {
-        decide(json!({"Effect": "Allow", "Action": "*", key: pattern}), "ec2:CreateTags", "arn:aws:ec2:eu-west-1:1:network-interface/…")
+        decide(
+            json!({"Effect": "Allow", "Action": "*", key: pattern}),
+            "ec2:CreateTags",
+            "arn:aws:ec2:eu-west-1:1:network-interface/…",
+        )
     };
     assert_eq!(on("Resource", "arn:aws:ec2:*:*:network-interface/*"), "yes");
     assert_eq!(on("Resource", "arn:aws:ec2:*:*:network-interface/eni-1*"), "perhaps");

@@ -40,7 +40,9 @@ fn default_route<'n>(network: &'n Network, subnet: &SubnetId, any: IpNet) -> See
         None => !route.blackhole && !matches!(route.via, Hop::Peering(_)),
     };
     match public.iter().filter(diverts).min_by_key(|(net, _)| *net) {
-        Some((net, route)) => Err(Gap::hidden(format!("{id} routes only some public ranges, such as {net}, through {}", route.via))),
+        Some((net, route)) => {
+            Err(Gap::hidden(format!("{id} routes only some public ranges, such as {net}, through {}", route.via)))
+        }
         None => Ok((id, default)),
     }
 }
@@ -71,11 +73,14 @@ impl Walk<'_> {
         let dead = |why: String| Stop::Blocked(Block::NoWayOut { table: table.clone(), dead: Some((route.clone(), why)) });
         let egress = match &route.via {
             _ if route.blackhole => return Err(dead(format!("{} is gone, so the route is a blackhole", route.via))),
-            Hop::Peering(id) => return Err(dead(format!("{id} is a peering connection, which cannot use the other VPC's gateways"))),
+            Hop::Peering(id) => {
+                return Err(dead(format!("{id} is a peering connection, which cannot use the other VPC's gateways")));
+            }
             Hop::Nat(nat) => self.through_nat(nat, &self.origin.subnet, service, 1, &dead)?,
             Hop::Internet(gateway) | Hop::EgressOnly(gateway) => {
                 self.hops.push(gateway.to_string());
-                let assigned = self.origin.public_address.unwrap_or(subnet.public_addresses) || !self.origin.own_addresses.is_empty();
+                let assigned =
+                    self.origin.public_address.unwrap_or(subnet.public_addresses) || !self.origin.own_addresses.is_empty();
                 if self.any == ANY_IPV4 && !assigned {
                     return Err(Stop::Blocked(Block::NoPublicAddress));
                 } else if self.any == ANY_IPV4 && subnet.blocked.is_some() {
@@ -111,13 +116,22 @@ impl Walk<'_> {
         Ok(Ok(Egress { addresses: stated.clone(), owner: AddressOwner::Stated }))
     }
 
-    fn through_nat(&mut self, id: &NatId, from: &SubnetId, service: Option<&str>, depth: usize, dead: &dyn Fn(String) -> Stop) -> Result<Seen<Egress>, Stop> {
+    fn through_nat(
+        &mut self,
+        id: &NatId,
+        from: &SubnetId,
+        service: Option<&str>,
+        depth: usize,
+        dead: &dyn Fn(String) -> Stop,
+    ) -> Result<Seen<Egress>, Stop> {
         let network = self.network;
         let nat = match (network.nat_gateways.as_ref()?.get(id), &network.vpc.as_ref()?.shared_by) {
             (Some(nat), _) if nat.working => nat,
             (None, Some(owner)) => {
                 self.hops.push(id.to_string());
-                return self.beyond_sight(format!("{id} belongs to account {owner}, which shares the VPC: ask its owner whether it works"));
+                return self.beyond_sight(format!(
+                    "{id} belongs to account {owner}, which shares the VPC: ask its owner whether it works"
+                ));
             }
             _ => return Err(dead(format!("the NAT gateway {id} is deleted or has failed"))),
         };
@@ -127,7 +141,9 @@ impl Walk<'_> {
         let Some(subnet) = nat.subnet.as_ref()? else { return Ok(egress) };
         let (table, route) = default_route(network, subnet, self.any)?;
         let onward = match route {
-            _ if subnet == from || depth > MAX_NAT_HOPS => Err(dead(format!("{id} is in a subnet that has no route to an internet gateway"))),
+            _ if subnet == from || depth > MAX_NAT_HOPS => {
+                Err(dead(format!("{id} is in a subnet that has no route to an internet gateway")))
+            }
             None | Some(Route { blackhole: true, .. }) if nat.public => {
                 self.hops.push(format!("{table} (no default route)"));
                 Err(Stop::Blocked(Block::NatCutOff { nat: id.clone(), table: table.clone(), dead: route.cloned() }))
@@ -144,7 +160,8 @@ impl Walk<'_> {
             Some(Route { via: hop @ Hop::Endpoint(_), .. }) if nat.public => self.through_hidden(hop).map(|_| egress),
             Some(route) => self.through_hidden(&route.via),
         }?;
-        let (inside, outside) = (Remote::Inside { range: self.range_of(from)?, groups: &[] }, Remote::Internet { any: self.any, service });
+        let (inside, outside) =
+            (Remote::Inside { range: self.range_of(from)?, groups: &[] }, Remote::Internet { any: self.any, service });
         self.pass(filter::acl(network, subnet, Direction::Ingress, HTTPS, &inside))?;
         self.pass(filter::acl(network, subnet, Direction::Egress, HTTPS, &outside))?;
         self.pass(filter::acl(network, subnet, Direction::Ingress, ANY_CLIENT, &outside))?;

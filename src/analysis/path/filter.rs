@@ -11,8 +11,14 @@ use crate::world::*;
 #[derive(Clone, Debug)]
 pub enum Remote<'a> {
     /// Some public address of this AWS service, or of the API endpoint.
-    Internet { any: IpNet, service: Option<&'a str> },
-    Inside { range: Option<IpNet>, groups: &'a [SecurityGroupId] },
+    Internet {
+        any: IpNet,
+        service: Option<&'a str>,
+    },
+    Inside {
+        range: Option<IpNet>,
+        groups: &'a [SecurityGroupId],
+    },
 }
 
 impl Remote<'_> {
@@ -41,7 +47,9 @@ impl Remote<'_> {
             (Peer::Group(group), Self::Inside { groups, .. }) => groups.contains(group).into(),
             (Peer::Group(_), Self::Internet { .. }) => Match::No,
             (Peer::PrefixList(id), _) => match (network.prefix_lists.existing(id), self) {
-                (Ok(PrefixList { service: Some(listed), .. }), Self::Internet { service, .. }) => (*service == Some(listed)).into(),
+                (Ok(PrefixList { service: Some(listed), .. }), Self::Internet { service, .. }) => {
+                    (*service == Some(listed)).into()
+                }
                 (Ok(list), _) => Match::any(list.cidrs.iter().map(|net| self.within(net))),
                 (Err(_), _) => Match::Maybe,
             },
@@ -50,15 +58,26 @@ impl Remote<'_> {
 }
 
 pub fn is_private(net: &IpNet) -> bool {
-    const RANGES: [&str; 7] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15", "169.254.0.0/16", "fc00::/7"];
+    const RANGES: [&str; 7] =
+        ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15", "169.254.0.0/16", "fc00::/7"];
     RANGES.iter().filter_map(|range| range.parse::<IpNet>().ok()).any(|range| range.contains(net))
 }
 
 /// None if one of the groups lets the traffic through.
-pub fn security_groups(network: &Network, own: &[SecurityGroupId], direction: Direction, traffic: Traffic, remote: &Remote) -> Seen<Option<Block>> {
+pub fn security_groups(
+    network: &Network,
+    own: &[SecurityGroupId],
+    direction: Direction,
+    traffic: Traffic,
+    remote: &Remote,
+) -> Seen<Option<Block>> {
     let mut doubt = None;
     for id in own {
-        let rules = network.security_groups.as_ref()?.get(id).ok_or_else(|| Gap::hidden(format!("the security group {id} is not visible")));
+        let rules = network
+            .security_groups
+            .as_ref()?
+            .get(id)
+            .ok_or_else(|| Gap::hidden(format!("the security group {id} is not visible")));
         let rules = match rules.and_then(|rules| Ok(rules.as_ref()?)) {
             Ok(rules) => rules,
             Err(gap) => {
@@ -69,18 +88,25 @@ pub fn security_groups(network: &Network, own: &[SecurityGroupId], direction: Di
         for rule in rules.iter().filter(|rule| rule.direction == direction && rule.traffic.covers(traffic)) {
             match remote.is(network, &rule.peer) {
                 Match::Yes => return Ok(None),
-                Match::Maybe => doubt = Some(Gap::hidden(format!("{id} allows {direction} {traffic} only for some of the addresses involved"))),
+                Match::Maybe => {
+                    doubt =
+                        Some(Gap::hidden(format!("{id} allows {direction} {traffic} only for some of the addresses involved")))
+                }
                 Match::No => {}
             }
         }
     }
     let peer = match remote {
         Remote::Inside { groups: [first, ..], .. } => Some(Peer::Group(first.clone())),
-        Remote::Internet { service: Some(service), .. } if let Some(id) = list_of(network, service) => Some(Peer::PrefixList(id.clone())),
+        Remote::Internet { service: Some(service), .. } if let Some(id) = list_of(network, service) => {
+            Some(Peer::PrefixList(id.clone()))
+        }
         _ => remote.range().map(Peer::Cidr),
     };
     match (doubt, own.first().zip(peer)) {
-        (None, Some((group, peer))) => Ok(Some(Block::SecurityGroup { group: group.clone(), wanted: SecurityRule { direction, traffic, peer } })),
+        (None, Some((group, peer))) => {
+            Ok(Some(Block::SecurityGroup { group: group.clone(), wanted: SecurityRule { direction, traffic, peer } }))
+        }
         (doubt, _) => Err(doubt.unwrap_or_else(|| Gap::hidden("the security groups on the way are not known"))),
     }
 }
@@ -100,7 +126,8 @@ pub fn acl(network: &Network, subnet: &SubnetId, direction: Direction, traffic: 
     let (first, end) = (usize::from(traffic.from), usize::from(traffic.to) + 1);
     let (mut open, mut doubtful, mut denied_by) = (0, 0, None);
     for (from, to) in edges.filter(|edge| (first..end).contains(edge)).chain([first, end]).sorted().dedup().tuple_windows() {
-        let covering = entries.iter().filter(|entry| (usize::from(entry.traffic.from)..=usize::from(entry.traffic.to)).contains(&from));
+        let covering =
+            entries.iter().filter(|entry| (usize::from(entry.traffic.from)..=usize::from(entry.traffic.to)).contains(&from));
         match first_match(covering.copied(), remote) {
             (Match::Yes, _) => open += to - from,
             (Match::Maybe, _) => doubtful += to - from,
@@ -112,7 +139,8 @@ pub fn acl(network: &Network, subnet: &SubnetId, direction: Direction, traffic: 
         return Ok(None);
     }
     let cidr = remote.range().filter(|_| !enough(open + doubtful));
-    let cidr = cidr.ok_or_else(|| Gap::hidden(format!("{id} lets {direction} {traffic} through only for some of the addresses involved")))?;
+    let cidr = cidr
+        .ok_or_else(|| Gap::hidden(format!("{id} lets {direction} {traffic} through only for some of the addresses involved")))?;
     // After everything that is written, so that no deny is shadowed.
     let numbers = acl.entries.as_ref()?.iter().filter(|entry| entry.direction == direction && entry.number < LAST_RULE);
     let number = numbers.map(|entry| entry.number + 10).max().unwrap_or(100).min(LAST_RULE - 1);

@@ -84,13 +84,28 @@ pub enum Block {
     /// The private endpoint is on, but nodes resolve the public one, which they cannot use.
     DnsHostnamesOff,
     /// No default route, or one that leads nowhere.
-    NoWayOut { table: RouteTableId, dead: Option<(Route, String)> },
-    NatCutOff { nat: NatId, table: RouteTableId, dead: Option<Route> },
+    NoWayOut {
+        table: RouteTableId,
+        dead: Option<(Route, String)>,
+    },
+    NatCutOff {
+        nat: NatId,
+        table: RouteTableId,
+        dead: Option<Route>,
+    },
     NoPublicAddress,
     PublicAccessBlocked(SubnetId),
     NotAllowListed(Egress),
-    SecurityGroup { group: SecurityGroupId, wanted: SecurityRule },
-    Acl { acl: AclId, wanted: AclEntry, denied_by: Option<AclEntry>, partly: bool },
+    SecurityGroup {
+        group: SecurityGroupId,
+        wanted: SecurityRule,
+    },
+    Acl {
+        acl: AclId,
+        wanted: AclEntry,
+        denied_by: Option<AclEntry>,
+        partly: bool,
+    },
     EndpointMissing(&'static str),
     EndpointWithoutDns(EndpointId),
     EndpointNotOnTable(EndpointId, RouteTableId),
@@ -167,7 +182,11 @@ pub fn origin(world: &World, group: &Group, subnet: &SubnetId) -> Origin {
     Origin {
         subnet: subnet.clone(),
         security_groups: group.security_groups.clone(),
-        public_address: if group.kind == GroupKind::Fargate { Some(false) } else { group.launch.as_ref().ok().and_then(|it| it.public_address) },
+        public_address: if group.kind == GroupKind::Fargate {
+            Some(false)
+        } else {
+            group.launch.as_ref().ok().and_then(|it| it.public_address)
+        },
         own_addresses: here.map(|instance| instance.public_address.clone()).collect::<Option<_>>().unwrap_or_default(),
         windows: boot::is_windows(world, group),
         proxy: boot::user_data(group).is_ok_and(|data| data.proxy),

@@ -152,7 +152,10 @@ impl<'a> Walk<'a> {
             (None, _) => match (self.attempt(private), public.outcome) {
                 (both @ Trace { outcome: Outcome::Passes, .. }, Outcome::Passes)
                 | (both @ Trace { outcome: Outcome::Blocked(_), .. }, Outcome::Blocked(_)) => self.adopt(both),
-                _ => Err(Gap::hidden("custom DNS servers decide whether nodes use the public or the private endpoint, and only one works").into()),
+                _ => Err(Gap::hidden(
+                    "custom DNS servers decide whether nodes use the public or the private endpoint, and only one works",
+                )
+                .into()),
             },
         }
     }
@@ -170,7 +173,9 @@ impl<'a> Walk<'a> {
         }
         let mut egress = egress?;
         let is_listed = |address: &Cidr| {
-            allowed.iter().any(|cidr| cidr == address || cidr.net().zip(address.net()).is_some_and(|(cidr, address)| cidr.contains(&address)))
+            allowed.iter().any(|cidr| {
+                cidr == address || cidr.net().zip(address.net()).is_some_and(|(cidr, address)| cidr.contains(&address))
+            })
         };
         let known = !egress.addresses.is_empty();
         egress.addresses.retain(|address| !is_listed(address));
@@ -178,7 +183,10 @@ impl<'a> Walk<'a> {
         if known && egress.addresses.is_empty() {
             Ok(())
         } else if egress.addresses.iter().all(|address| address.net().is_none()) && allowed.iter().any(is_broad) {
-            Err(Gap::hidden("the nodes' public addresses are not allocated yet, and may fall within the allow-list's wide ranges").into())
+            Err(Gap::hidden(
+                "the nodes' public addresses are not allocated yet, and may fall within the allow-list's wide ranges",
+            )
+            .into())
         } else {
             Err(Stop::Blocked(Block::NotAllowListed(egress)))
         }
@@ -203,7 +211,8 @@ impl<'a> Walk<'a> {
     }
 
     fn any_subnet(&mut self, subnets: &[SubnetId], steps: impl Fn(&mut Self, &SubnetId) -> Result<(), Stop>) -> Result<(), Stop> {
-        let nearest_first = subnets.iter().filter(|it| **it == self.origin.subnet).chain(subnets.iter().filter(|it| **it != self.origin.subnet));
+        let nearest_first =
+            subnets.iter().filter(|it| **it == self.origin.subnet).chain(subnets.iter().filter(|it| **it != self.origin.subnet));
         let trace = best(nearest_first.map(|subnet| self.attempt(|walk| steps(walk, subnet))));
         self.adopt(trace.ok_or_else(|| Gap::hidden("the destination has no subnet that can be seen"))?)
     }
@@ -240,10 +249,13 @@ impl<'a> Walk<'a> {
     fn diverted(&self, subnet: &SubnetId, to: &Remote) -> Seen<Option<Block>> {
         let Remote::Inside { range: Some(range), .. } = to else { return Ok(None) };
         let (table, routes) = self.network.table_of(subnet)?;
-        let length = |route: &Route| if let Peer::Cidr(net) = &route.to { net.contains(range).then_some(net.prefix_len()) } else { None };
+        let length =
+            |route: &Route| if let Peer::Cidr(net) = &route.to { net.contains(range).then_some(net.prefix_len()) } else { None };
         let routes = routes.routes.as_ref()?;
         let longest = routes.iter().filter(|route| length(route).is_some()).max_by_key(|route| length(route));
-        match longest.filter(|route| route.via != Hop::Local && routes.iter().any(|it| it.via == Hop::Local && length(it).is_some())) {
+        match longest
+            .filter(|route| route.via != Hop::Local && routes.iter().any(|it| it.via == Hop::Local && length(it).is_some()))
+        {
             Some(route) => Err(Gap::hidden(format!("{table} sends traffic for {range} through {}: check its rules", route.via))),
             None => Ok(None),
         }
@@ -292,13 +304,17 @@ impl<'a> Walk<'a> {
         let transit = routes.routes.as_ref()?.iter().find(|route| matches!(route.via, Hop::Transit(_)) && !route.blackhole);
         let private = self.world.cluster()?.endpoint.as_ref()?.private;
         Ok(transit.filter(|_| private).map(|route| {
-            Gap::hidden(format!("{table} has no default route, but {} may lead to shared VPC endpoints: check that it does", route.via))
+            Gap::hidden(format!(
+                "{table} has no default route, but {} may lead to shared VPC endpoints: check that it does",
+                route.via
+            ))
         }))
     }
 
     /// Whether someone set the VPC up to do without the internet.
     fn relies_on_endpoints(&self) -> bool {
-        let for_nodes = |endpoint: &VpcEndpoint| matches!(endpoint.service.as_str(), "ec2" | "ecr.api" | "ecr.dkr" | "sts" | "eks-auth");
+        let for_nodes =
+            |endpoint: &VpcEndpoint| matches!(endpoint.service.as_str(), "ec2" | "ecr.api" | "ecr.dkr" | "sts" | "eks-auth");
         let private = self.world.cluster().is_ok_and(|cluster| cluster.endpoint.as_ref().is_ok_and(|endpoint| endpoint.private));
         private && self.network.endpoints.iter().flatten().any(|(_, endpoint)| for_nodes(endpoint))
     }
@@ -316,11 +332,16 @@ impl<'a> Walk<'a> {
             _ => ("eks-auth:AssumeRoleForPodIdentity", UNKNOWN.into()),
         };
         let role = self.origin.role.as_ref().filter(|_| !matches!(service, "s3" | "sts"));
-        let names = role.map(|role| [role.to_string(), role.account().to_string(), format!("arn:{partition}:iam::{}:root", role.account())]);
+        let names = role
+            .map(|role| [role.to_string(), role.account().to_string(), format!("arn:{partition}:iam::{}:root", role.account())]);
         let identity = role.and_then(|role| self.world.iam.identities.existing(&role.principal()).ok());
         let facts = identity.map_or_else(Facts::new, |identity| iam::facts_of(self.world, identity));
         let caller = names.as_ref().map_or(Caller::Unknown, |names| Caller::Aws(names));
-        match iam::decide_by(policy, &format!("the policy of {id}"), &Request { action, resource: &resource, caller, facts: &facts }) {
+        match iam::decide_by(
+            policy,
+            &format!("the policy of {id}"),
+            &Request { action, resource: &resource, caller, facts: &facts },
+        ) {
             Verdict::Allowed => Ok(None),
             Verdict::Perhaps(why) => Err(Gap::hidden(why)),
             _ => Ok(Some(Block::EndpointPolicy(id.clone(), action))),

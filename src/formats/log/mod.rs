@@ -1,1 +1,7 @@
-//! Reads the output of the tools that create clusters.
+//! Reads what a failed run printed.
+
+use crate::world::History;
+
+pub fn read(_input: impl std::io::Read) -> anyhow::Result<History> {
+    Ok(History::default())
+}

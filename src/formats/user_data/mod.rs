@@ -122,7 +122,8 @@ impl Reader {
 
     fn unrecognised(&mut self, text: &str) {
         let inner = unbase64(text).and_then(|inner| String::from_utf8(inner).ok());
-        if inner.is_some_and(|inner| regex!(r"(?i)^(#!|mime-version|content-type|---|\[settings|<powershell>)").is_match(&inner)) {
+        if inner.is_some_and(|inner| regex!(r"(?i)^(#!|mime-version|content-type|---|\[settings|<powershell>)").is_match(&inner))
+        {
             self.flaw(None, "it is base64-encoded twice");
         } else if text.contains("bootstrap.sh") {
             self.flaw(None, "the script does not start with `#!`, so it is never run");

@@ -8,8 +8,27 @@ use crate::world::{Bootstrap, Family, Given, UserData};
 
 /// Commands that cannot join a node. A script with any other command is one that eksfix does not understand.
 const HARMLESS: &[&str] = &[
-    "set", "echo", "printf", "export", "yum", "dnf", "mkdir", "chmod", "chown", "touch", "sysctl", "sleep", "true", "exit", "date",
-    "hostnamectl", "timedatectl", "logger", "modprobe", "ulimit", "cd",
+    "set",
+    "echo",
+    "printf",
+    "export",
+    "yum",
+    "dnf",
+    "mkdir",
+    "chmod",
+    "chown",
+    "touch",
+    "sysctl",
+    "sleep",
+    "true",
+    "exit",
+    "date",
+    "hostnamectl",
+    "timedatectl",
+    "logger",
+    "modprobe",
+    "ulimit",
+    "cd",
 ];
 
 pub fn shell(script: &str, data: &mut UserData) {
@@ -22,11 +41,15 @@ pub fn shell(script: &str, data: &mut UserData) {
                 // A variable that is set twice depends on control flow.
                 variables.entry(name).and_modify(|known| *known = None).or_insert(value);
             }
-        } else if let Some(arguments) = capture(regex!(r"^(?:- +)?(?:(?:sudo|exec|bash|sh|/bin/bash) +)*/etc/eks/bootstrap\.sh(.*)"), line) {
+        } else if let Some(arguments) =
+            capture(regex!(r"^(?:- +)?(?:(?:sudo|exec|bash|sh|/bin/bash) +)*/etc/eks/bootstrap\.sh(.*)"), line)
+        {
             data.bootstraps.push(bootstrap_call(arguments, &variables));
         } else {
             let is_harmless = |command: &str| command.split_whitespace().next().is_none_or(|name| HARMLESS.contains(&name));
-            data.opaque |= line.contains("$(") || line.contains('`') || !line.split([';', '|']).flat_map(|it| it.split("&&")).all(is_harmless);
+            data.opaque |= line.contains("$(")
+                || line.contains('`')
+                || !line.split([';', '|']).flat_map(|it| it.split("&&")).all(is_harmless);
         }
     }
 }
@@ -57,8 +80,13 @@ fn bootstrap_call(arguments: &str, variables: &HashMap<&str, Option<&str>>) -> B
 
 pub fn powershell(script: &str, data: &mut UserData) {
     let argument = |name: &str| {
-        let found = regex!(r#"(?i)-(EKSClusterName|APIServerEndpoint|Base64ClusterCA|ServiceCIDR)\s+["']?([^\s"']+)"#).captures_iter(script);
-        found.filter(|found| found[1].eq_ignore_ascii_case(name)).last().and_then(|found| found.get(2)).map(|value| value.as_str())
+        let found = regex!(r#"(?i)-(EKSClusterName|APIServerEndpoint|Base64ClusterCA|ServiceCIDR)\s+["']?([^\s"']+)"#)
+            .captures_iter(script);
+        found
+            .filter(|found| found[1].eq_ignore_ascii_case(name))
+            .last()
+            .and_then(|found| found.get(2))
+            .map(|value| value.as_str())
     };
     if argument("EKSClusterName").is_none() {
         data.opaque = true;

@@ -52,7 +52,9 @@ pub fn bottlerocket(text: &str, data: &mut UserData) {
         Ok(settings) => settings,
         Err(error) => {
             let line = text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1;
-            return data.flaws.push(Flaw { family: Some(Family::Bottlerocket), what: format!("it is not valid TOML at line {line}") });
+            return data
+                .flaws
+                .push(Flaw { family: Some(Family::Bottlerocket), what: format!("it is not valid TOML at line {line}") });
         }
     };
     let kubernetes = &settings["settings"]["kubernetes"];

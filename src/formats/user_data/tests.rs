@@ -28,7 +28,10 @@ fn cluster_of(text: &str) -> (Family, Given) {
 fn each_family_names_its_cluster() {
     let blue = || Given::Is("blue".into());
     assert_eq!(cluster_of(CONFIG), (Family::Al2023, blue()));
-    assert_eq!(cluster_of("#!/bin/bash\nC='blue'\n/etc/eks/bootstrap.sh --use-max-pods false \\\n \"${C}\" > log"), (Family::Al2, blue()));
+    assert_eq!(
+        cluster_of("#!/bin/bash\nC='blue'\n/etc/eks/bootstrap.sh --use-max-pods false \\\n \"${C}\" > log"),
+        (Family::Al2, blue())
+    );
     assert_eq!(cluster_of("[settings.kubernetes]\n\"cluster-name\" = \"blue\"\n"), (Family::Bottlerocket, blue()));
     assert_eq!(cluster_of("<powershell>\n& $Script -EKSClusterName \"blue\" 3>&1\n</powershell>"), (Family::Windows, blue()));
     assert_eq!(cluster_of("#!/bin/bash\n/etc/eks/bootstrap.sh $(cat /name)"), (Family::Al2, Given::Computed));

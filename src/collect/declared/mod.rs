@@ -1,0 +1,1 @@
+//! Loads a Terraform plan or an eksctl config into a World.

@@ -1,0 +1,1 @@
+//! Fixes as Terraform, eksctl, AWS CLI and Kubernetes text.

@@ -1,0 +1,1 @@
+//! Fixes as edits to the user's own files.

@@ -1,0 +1,106 @@
+//! Diagnoses, assumes the fixes, and diagnoses again, until nothing new turns up.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::trial::Trial;
+use super::{Choices, Entry, Plan, unexplained};
+use crate::analysis::health;
+use crate::rules::{Diagnosis, Finding, Severity, Skip, Stage, diagnose};
+use crate::world::*;
+
+type Key = (&'static str, String);
+
+struct Planner<'a> {
+    choices: &'a Choices,
+    /// As it will be once the fixes so far are made.
+    world: World,
+    plan: Plan,
+    at_first: BTreeSet<Key>,
+    settled: BTreeSet<Key>,
+    /// The symbols that those fixes give a value.
+    created: BTreeSet<Symbol>,
+}
+
+pub fn plan(world: &World, choices: &Choices) -> Plan {
+    let mut current = diagnose(world, None);
+    let at_first = current.findings.iter().map(Finding::key).collect();
+    let (settled, created) = Default::default();
+    let mut planner = Planner { choices, world: world.clone(), plan: Plan::default(), at_first, settled, created };
+    loop {
+        let round = planner.next_round(&current);
+        if round.is_empty() {
+            break;
+        }
+        let fixes = planner.plan.fixes().count();
+        round.into_iter().for_each(|finding| planner.settle(finding));
+        if planner.plan.fixes().count() > fixes {
+            current = diagnose(&planner.world, None);
+        }
+    }
+    let Planner { mut plan, .. } = planner;
+    let none_proven = !world.groups.iter().any(health::is_proven);
+    let unlisted =
+        world.unlisted_groups.iter().map(|gap| Skip::new("list-groups", Stage::ControlPlane, None, gap.clone(), none_proven));
+    plan.skipped = unlisted.chain(current.skipped).filter(|skip| skip.gap.kind != GapKind::Moot).collect();
+    plan.skipped.retain(|skip| !choices.ignored.iter().any(|ignore| ignore.rule == skip.check && ignore.resource.is_none()));
+    plan.unexplained = unexplained::failures(world, &plan);
+    plan
+}
+
+impl Planner<'_> {
+    /// The errors of the earliest rule that has any, else a suspect that must explain a failure, else the warnings.
+    fn next_round(&self, current: &Diagnosis) -> Vec<Finding> {
+        let open = || current.findings.iter().filter(|finding| !self.settled.contains(&finding.key()));
+        if let Some(first) = open().find(|finding| finding.is_error()) {
+            return open().filter(|finding| finding.is_error() && finding.rule == first.rule).cloned().collect();
+        }
+        let accounted: BTreeSet<_> =
+            self.plan.accounted_groups().chain(current.skipped.iter().filter(|it| it.needed).flat_map(|it| &it.group)).collect();
+        let is_unexplained = |group: &&Group| !accounted.contains(&group.name) && health::failure(&self.world, group).is_some();
+        let unexplained = self.world.groups.iter().filter(is_unexplained).map(|group| &group.name).collect_vec();
+        match open().find(|finding| finding.suspect && unexplained.iter().any(|name| finding.groups.contains(*name))) {
+            Some(suspect) => {
+                vec![Finding { severity: Severity::Error, ..suspect.clone() }.evidence("Nothing else explains the failure.")]
+            }
+            None => open().cloned().collect(),
+        }
+    }
+
+    fn settle(&mut self, mut finding: Finding) {
+        self.settled.insert(finding.key());
+        if self.choices.ignores(&finding) {
+            return self.plan.ignored.push(finding);
+        }
+        let mut fixes = Vec::new();
+        if !finding.proposals.is_empty() {
+            // An earlier fix of this round may have cleared the finding, or changed what it needs.
+            let Some(trial) = Trial::new(&self.world, &finding) else { return };
+            for proposal in trial.proposals() {
+                match trial.run(&mut self.world, proposal, &self.created) {
+                    Ok(fix) => fixes.push(fix),
+                    Err(why) => finding.advice.push(format!("eksfix does not offer to {}: {why}.", proposal.title)),
+                }
+            }
+        }
+        fixes.sort_by_key(|fix| !self.choices.asks_for(fix));
+        let mut fixes = fixes.into_iter();
+        let fix = fixes.next();
+        let chosen = fix.as_ref().filter(|fix| self.choices.takes(fix, &finding));
+        let chosen = chosen.is_some_and(|fix| {
+            self.created.extend(fix.changes.iter().flat_map(|change| change.creates()));
+            fix.changes.iter().all(|change| change.simulate(&mut self.world).is_ok())
+        });
+        let behind_earlier_fixes = !self.at_first.contains(&finding.key());
+        self.plan.entries.push(Entry {
+            finding,
+            fix,
+            alternatives: fixes.collect(),
+            chosen,
+            behind_earlier_fixes,
+            location: None,
+            patch: None,
+        });
+    }
+}

@@ -1,0 +1,5 @@
+//! Rules.
+
+use super::Rule;
+
+pub const RULES: &[&Rule] = &[];
