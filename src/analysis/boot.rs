@@ -1,7 +1,10 @@
 //! What will this user data do on this image?
 
-use crate::formats::text::{capture, regex};
+use crate::formats::text::{capture, regex, shell_word};
 use crate::world::*;
+
+/// The last Kubernetes for which EKS published Amazon Linux 2.
+pub const LAST_WITH_AL2: Version = Version(1, 32, u32::MAX);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ImageKind {
@@ -87,5 +90,89 @@ pub fn kubelet_version(world: &World, group: &Group) -> Option<Version> {
     match image(world, group).map(|(_, image)| image_kind(image)) {
         Some(ImageKind::Eks(_, Some(version))) => Some(version),
         _ => world.cluster().ok()?.version,
+    }
+}
+
+/// Whether the image is one that EKS publishes, so that all it does at boot is known.
+pub fn is_published(world: &World, group: &Group) -> bool {
+    match image(world, group) {
+        Some((_, image)) => matches!(image_kind(image), ImageKind::Eks(..)),
+        None => family(world, group).is_some(),
+    }
+}
+
+/// Why the image and the user data cannot work together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unsuitable {
+    Windows,
+    Linux,
+    NoKubelet,
+}
+
+pub fn unsuitable(world: &World, group: &Group) -> Option<Unsuitable> {
+    let ((_, image), data) = (image(world, group)?, user_data(group).ok()?);
+    let is_for_windows = data.form == Form::PowerShell || data.bootstraps.iter().any(|it| it.family == Family::Windows);
+    let is_for_linux = !is_for_windows && (!data.bootstraps.is_empty() || matches!(data.form, Form::Script | Form::CloudConfig));
+    match image.windows {
+        true if is_for_linux => Some(Unsuitable::Windows),
+        false if is_for_windows => Some(Unsuitable::Linux),
+        _ => (image_kind(image) == ImageKind::Plain && !data.opaque).then_some(Unsuitable::NoKubelet),
+    }
+}
+
+/// The flaws that matter to this family. For a custom image, any may.
+pub fn flaws(data: &UserData, family: Option<Family>) -> Vec<&Flaw> {
+    data.flaws.iter().filter(|flaw| flaw.family.zip(family).is_none_or(|(own, family)| own == family)).collect()
+}
+
+/// The command that prints the id of the image that EKS recommends for the group's bootstrap and the cluster's version.
+pub fn image_lookup(world: &World, group: &Group) -> String {
+    let version = world.cluster().ok().and_then(|cluster| cluster.version).or(world.history.kubernetes_version);
+    let name = version.map_or("VERSION".to_owned(), Version::minor_release);
+    let architectures = group.instance_types.first().and_then(|it| world.compute.architectures.get(it).ok()?);
+    let is_arm = architectures.is_some_and(|all| all.iter().any(|it| it == "arm64"));
+    let processor = if is_arm { "arm64" } else { "x86_64" };
+    let meant = bootstrap(world, group).or_else(|| user_data(group).ok()?.bootstraps.last()).map(|it| it.family);
+    let parameter = match meant.or(family(world, group)) {
+        Some(Family::Bottlerocket) => format!("bottlerocket/aws-k8s-{name}/{processor}/latest"),
+        Some(Family::Windows) => format!("ami-windows-latest/Windows_Server-2022-English-Core-EKS_Optimized-{name}"),
+        Some(Family::Al2) if version.is_none_or(|version| version <= LAST_WITH_AL2) => {
+            format!("eks/optimized-ami/{name}/amazon-linux-2{}/recommended", if is_arm { "-arm64" } else { "" })
+        }
+        _ => format!("eks/optimized-ami/{name}/amazon-linux-2023/{processor}/standard/recommended"),
+    };
+    let region = shell_word(&world.scope.region);
+    format!("aws ssm get-parameter --name /aws/service/{parameter}/image_id --query Parameter.Value --output text --region {region}")
+}
+
+/// Whether a line of an instance's console tells why it did not join. A boot that works prints none of these.
+pub fn is_telling(line: &str) -> bool {
+    regex!(
+        r"(?x)
+        bootstrap\.sh\ has\ been\ removed | bootstrap\.sh:\ No\ such\ file | no\ config\ in\ chain | is\ missing\ in\ cluster\ configuration
+        | Exhausted\ retries\ while\ describing\ cluster | Timed\ out\ retrieving\ private\ DNS\ name | Exited\ with\ error\ on\ line
+        | unknown\ 'kubernetes\.io'\ or\ 'k8s\.io'\ labels | is\ not\ allowed\ to\ modify\ node | Unable\ to\ register\ node
+        | (nodeadm|pluto|early-boot-config)\[\d+\]:.*\b(?i:fatal|Command\ failed|Error\ parsing)
+        | Failed\ to\ start\ .*(?i:kubelet|nodeadm|containerd|userdata|settings\ for\ Kubernetes)"
+    )
+    .is_match(line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn console_lines_of_a_failure_are_kept_and_others_are_not() {
+        for line in [
+            r#"[ 6.1] nodeadm[1570]: {"level":"fatal","msg":"Command failed","error":"CIDR is invalid"}"#,
+            "[FAILED] Failed to start nodeadm-config.service - EKS Nodeadm Config.",
+            "cloud-init[2210]: /var/lib/cloud/instance/scripts/part-001: line 3: /etc/eks/bootstrap.sh: No such file or directory",
+        ] {
+            assert!(is_telling(line), "{line}");
+        }
+        for line in [r#"nodeadm[1570]: {"level":"info","msg":"Loading configuration.."}"#, "[ OK ] Started kubelet.service", "ACPI Error: No handler"] {
+            assert!(!is_telling(line), "{line}");
+        }
     }
 }

@@ -99,9 +99,6 @@ impl Reader {
             script::powershell(text, &mut self.data);
             Form::PowerShell
         } else if text.starts_with("#!") || text.starts_with("#cloud-boothook") {
-            if text.starts_with("#!") && text.lines().next().is_some_and(|first| text[first.len()..].starts_with('\r')) {
-                self.flaw(Some(Family::Al2), "the script has Windows line endings, so its interpreter is not found");
-            }
             script::shell(text, &mut self.data);
             Form::Script
         } else if text.starts_with("#cloud-config") || text.starts_with("#include") {

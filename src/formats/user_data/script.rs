@@ -45,6 +45,9 @@ pub fn shell(script: &str, data: &mut UserData) {
             capture(regex!(r"^(?:- +)?(?:(?:sudo|exec|bash|sh|/bin/bash) +)*/etc/eks/bootstrap\.sh(.*)"), line)
         {
             data.bootstraps.push(bootstrap_call(arguments, &variables));
+        } else if regex!(r"\bnodeadm +init\b").is_match(line) {
+            data.opaque = true;
+            data.bootstraps.push(nodeadm_call());
         } else {
             let is_harmless = |command: &str| command.split_whitespace().next().is_none_or(|name| HARMLESS.contains(&name));
             data.opaque |= line.contains("$(")
@@ -52,6 +55,12 @@ pub fn shell(script: &str, data: &mut UserData) {
                 || !line.split([';', '|']).flat_map(|it| it.split("&&")).all(is_harmless);
         }
     }
+}
+
+/// Its NodeConfig is a file that the script or the image provides.
+fn nodeadm_call() -> Bootstrap {
+    let unknown = || Given::Computed;
+    Bootstrap { cluster: unknown(), host: unknown(), certificate: unknown(), service_cidr: unknown(), ..Bootstrap::new(Family::Al2023) }
 }
 
 fn bootstrap_call(arguments: &str, variables: &HashMap<&str, Option<&str>>) -> Bootstrap {

@@ -1,0 +1,60 @@
+//! Advice that the boot rules share.
+
+use crate::formats::text::shell_word;
+use crate::world::*;
+
+/// User data that joins this cluster. What is not known is a placeholder in capitals.
+pub fn bootstrap_block(world: &World, family: Family) -> String {
+    let cluster = world.cluster().ok();
+    let name = &world.scope.cluster;
+    let url = cluster.and_then(|cluster| cluster.url.as_deref()).unwrap_or("ENDPOINT");
+    let certificate = cluster.and_then(|cluster| cluster.certificate.as_deref()).unwrap_or("BASE64_CA");
+    let cidr = cluster.and_then(|cluster| cluster.service_cidr.as_deref()).unwrap_or("SERVICE_CIDR");
+    match family {
+        Family::Al2023 => format!(
+            "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n--//\nContent-Type: application/node.eks.aws\n\n\
+             apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  cluster:\n    name: \"{name}\"\n    apiServerEndpoint: {url}\n    \
+             certificateAuthority: {certificate}\n    cidr: {cidr}\n--//--"
+        ),
+        Family::Al2 => {
+            let (name, url, certificate) = (shell_word(name), shell_word(url), shell_word(certificate));
+            let range = if cluster.is_some_and(|it| it.ipv6) { format!(" --ip-family ipv6 --service-ipv6-cidr {}", shell_word(cidr)) } else { String::new() };
+            format!("#!/bin/bash\n/etc/eks/bootstrap.sh {name} --apiserver-endpoint {url} --b64-cluster-ca {certificate}{range}")
+        }
+        Family::Bottlerocket => {
+            format!("[settings.kubernetes]\ncluster-name = \"{name}\"\napi-server = \"{url}\"\ncluster-certificate = \"{certificate}\"")
+        }
+        Family::Windows => format!(
+            "<powershell>\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\" -EKSClusterName '{name}' -APIServerEndpoint '{url}' \
+             -Base64ClusterCA '{certificate}'\n</powershell>"
+        ),
+    }
+}
+
+pub fn fresh_bootstrap(world: &World, family: Family) -> String {
+    format!("This user data joins {} from {family}:\n{}", world.scope.cluster, bootstrap_block(world, family))
+}
+
+/// Launch settings take effect only in new instances.
+pub fn relaunch(world: &World, group: &Group) -> Option<String> {
+    let region = shell_word(&world.scope.region);
+    match (group.kind, &group.scaling) {
+        _ if group.life != Life::Live || group.status == Some(Status::CreateFailed) => None,
+        (GroupKind::Managed, _) => Some(format!(
+            "Put that in a new version of the group's launch template, and roll it out:\n\
+             aws eks update-nodegroup-version --cluster-name {} --nodegroup-name {} --launch-template id=TEMPLATE,version=VERSION --region {region}",
+            shell_word(&world.scope.cluster),
+            shell_word(&group.name)
+        )),
+        (GroupKind::SelfManaged, Some(scaling)) => Some(format!(
+            "Put that in a new version of the launch template, point the group at it, and replace the instances:\n{}",
+            refresh(world, scaling)
+        )),
+        (GroupKind::Karpenter, _) => Some("Put that in the EC2NodeClass, and delete the NodeClaims that did not register.".into()),
+        _ => None,
+    }
+}
+
+pub fn refresh(world: &World, scaling: &Scaling) -> String {
+    format!("aws autoscaling start-instance-refresh --auto-scaling-group-name {} --region {}", shell_word(&scaling.name), shell_word(&world.scope.region))
+}

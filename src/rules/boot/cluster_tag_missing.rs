@@ -1,0 +1,80 @@
+use crate::analysis::{boot, health};
+use crate::change::Item;
+use crate::rules::launch::reports::weighed;
+use crate::rules::{Check, Context, Finding, Rule, Stage};
+use crate::world::*;
+
+pub const RULE: Rule = Rule {
+    id: "cluster-tag-missing",
+    stage: Stage::Boot,
+    title: "The instances lack the cluster's tag",
+    explanation: "Before Kubernetes 1.26 the kubelet's built-in AWS code finds its cluster through the instance's \
+        kubernetes.io/cluster/NAME tag, and exits without it. AWS still lists the tag as required, so on newer kubelets it is \
+        blamed only when nothing else explains a failure. The fix tags the Auto Scaling group and the instances that run.",
+    check: Check::Group(check),
+};
+
+const FIRST_WITHOUT_AWS_CODE: Version = Version(1, 26, 0);
+/// What the kubelet also accepts.
+const LEGACY_KEY: &str = "KubernetesCluster";
+
+fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let (world, key) = (context.world, context.world.scope.cluster_tag());
+    let (GroupKind::SelfManaged, Some(scaling), Ok(launch)) = (group.kind, &group.scaling, &group.launch) else { return Ok(Vec::new()) };
+    let keys = || scaling.tags.keys().chain(&launch.tag_keys);
+    // Tags that a plan does not show yet may hold it.
+    if world.scope.cluster.is_symbol() || keys().any(|other| other == LEGACY_KEY || symbol_address(other).is_some()) {
+        return Ok(Vec::new());
+    }
+    let is_inherited = keys().any(|other| *other == key);
+    let failing = if group.nodes.is_ok() { health::stragglers(group) } else { group.running().filter(|_| !is_inherited).collect() };
+    let untagged: Vec<_> = failing.into_iter().filter(|instance| instance.cluster_tag.is_none()).collect();
+    if is_inherited && untagged.is_empty() {
+        return Ok(Vec::new());
+    }
+    let value = || "owned".to_owned();
+    let of_group = (!is_inherited).then(|| Item::ScalingTag { scaling_group: scaling.name.clone(), key: key.clone(), value: value() });
+    let of_instances = untagged.iter().map(|instance| Item::InstanceTag { instance: instance.id.clone(), key: key.clone(), value: value() });
+    let is_needed = boot::kubelet_version(world, group).is_some_and(|version| version < FIRST_WITHOUT_AWS_CODE);
+    let name = symbol_address(&scaling.name).unwrap_or(&scaling.name);
+    let finding = Finding::error(name, format!("the instances of {name} lack the tag {key}"))
+        .evidence_all(is_needed.then(|| "A kubelet before 1.26 exits without it.".to_owned()))
+        .fix("tag", format!("tag them {key}=owned"), of_group.into_iter().chain(of_instances));
+    Ok(vec![weighed(finding, world, group).suspect_if(!is_needed)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    fn untagged() -> World {
+        let mut world = healthy();
+        world.workers().scaling.as_mut().unwrap().tags.clear();
+        world
+    }
+
+    #[test]
+    fn an_old_kubelet_needs_it_on_the_group_and_its_instances() {
+        let mut world = untagged();
+        world.set_family("amazon-eks-node-1.24-v20240110");
+        world.workers().start(1, false);
+        world.workers().instances.as_mut().unwrap()[0].cluster_tag = None;
+        assert_eq!(cleared(&world, &RULE).changes.len(), 2);
+    }
+
+    #[test]
+    fn on_a_new_kubelet_it_is_a_warning_until_the_group_fails() {
+        let mut world = untagged();
+        warns(&world, &RULE);
+        world.workers().start(1, false);
+        fires(&world, &RULE);
+    }
+
+    #[test]
+    fn the_launch_template_may_give_it() {
+        let mut world = untagged();
+        world.launch().tag_keys.push("kubernetes.io/cluster/web".into());
+        quiet(&world);
+    }
+}

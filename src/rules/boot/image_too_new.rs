@@ -1,0 +1,55 @@
+use super::advice::relaunch;
+use crate::analysis::boot::{self, ImageKind};
+use crate::rules::launch::reports::{template_of, weighed};
+use crate::rules::{Check, Context, Finding, Rule, Stage};
+use crate::world::*;
+
+pub const RULE: Rule = Rule {
+    id: "image-too-new",
+    stage: Stage::Boot,
+    title: "The image is for a newer Kubernetes than the control plane",
+    explanation: "Kubernetes does not support a kubelet that is newer than the API server: it may ask for resources that the \
+        server lacks, and never become Ready. This happens when an image is picked as the most recent of a name that leaves out \
+        the version.",
+    check: Check::Group(check),
+};
+
+fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let world = context.world;
+    let Some(id) = group.launch.as_ref().ok().and_then(|launch| launch.image.as_ref()) else { return Ok(Vec::new()) };
+    let image = world.compute.images.existing(id)?;
+    let (ImageKind::Eks(_, Some(kubelet)), Some(server)) = (boot::image_kind(image), world.cluster()?.version) else { return Ok(Vec::new()) };
+    if (kubelet.0, kubelet.1) <= (server.0, server.1) || boot::unsuitable(world, group).is_some() {
+        return Ok(Vec::new());
+    }
+    let title = format!("the image {id} is for Kubernetes {}, but the cluster runs {}", kubelet.minor_release(), server.minor_release());
+    let finding = Finding::error(id, title)
+        .involving(template_of(group))
+        .evidence(format!("{id} is {}.", image.name))
+        .advice(format!("Upgrade the cluster first, or use the image for its version:\n{}", boot::image_lookup(world, group)))
+        .advice_all(relaunch(world, group));
+    Ok(vec![weighed(finding, world, group)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn newer_fires_and_older_does_not() {
+        let mut world = healthy();
+        world.set_image("amazon-eks-node-al2023-x86_64-standard-1.35-v20251201");
+        assert!(said(&fires(&world, &RULE)).contains("optimized-ami/1.34/"));
+        world.set_image("amazon-eks-node-al2023-x86_64-standard-1.33-v20251201");
+        quiet(&world);
+    }
+
+    #[test]
+    fn ready_nodes_make_it_a_warning() {
+        let mut world = healthy();
+        world.set_image("amazon-eks-node-al2023-x86_64-standard-1.35-v20251201");
+        world.workers().start(1, true);
+        warns(&world, &RULE);
+    }
+}

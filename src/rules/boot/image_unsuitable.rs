@@ -1,0 +1,94 @@
+use super::advice::relaunch;
+use crate::analysis::boot::{self, LAST_WITH_AL2, Unsuitable};
+use crate::change::Setting;
+use crate::rules::launch::reports::{template_of, weighed};
+use crate::rules::{Check, Context, Finding, Rule, Stage};
+use crate::world::*;
+
+pub const RULE: Rule = Rule {
+    id: "image-unsuitable",
+    stage: Stage::Boot,
+    title: "The image cannot run the group's bootstrap",
+    explanation: "A loose image filter can pick a Windows image for a Linux group, or a plain operating system with no kubelet. \
+        The instance then starts and does nothing. Images are judged by name and platform, so a custom image is never blamed for \
+        what it holds. EKS publishes no Amazon Linux 2 image for Kubernetes 1.33 and later.",
+    check: Check::Group(check),
+};
+
+fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let world = context.world;
+    let Some((why, (id, image))) = boot::unsuitable(world, group).zip(boot::image(world, group)) else {
+        return Ok(retired(world, group).into_iter().collect());
+    };
+    let title = match why {
+        Unsuitable::Windows => format!("the user data is for Linux, but the image {id} is Windows"),
+        Unsuitable::Linux => format!("the user data is for Windows, but the image {id} is Linux"),
+        Unsuitable::NoKubelet => format!("the image {id} is not made for EKS, and the user data does not install a kubelet"),
+    };
+    let finding = Finding::error(id, title)
+        .involving(template_of(group))
+        .evidence(format!("{id} is {}.", image.name))
+        .advice(format!("Use the image that EKS publishes, and not the result of a search by name:\n{}", boot::image_lookup(world, group)))
+        .advice_all(relaunch(world, group));
+    Ok(vec![weighed(finding, world, group)])
+}
+
+fn retired(world: &World, group: &Group) -> Option<Finding> {
+    let version = world.cluster().ok()?.version.filter(|version| *version > LAST_WITH_AL2 && group.life == Life::Planned)?;
+    let image_type = group.image_type.as_deref().filter(|it| it.starts_with("AL2_"))?;
+    let to = match image_type {
+        "AL2_x86_64_GPU" => "AL2023_x86_64_NVIDIA".to_owned(),
+        plain => format!("{}_STANDARD", plain.replace("AL2_", "AL2023_")),
+    };
+    let finding = Finding::error(template_of(group), format!("there is no {image_type} image for Kubernetes {}", version.minor_release()));
+    // A group may run an older version than its cluster, which the World does not record.
+    Some(finding.likely_if(true).advice(format!("Use the AMI type {to}.")).settings([Setting::ImageType { group: group.name.clone(), to }]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    const PLAIN: &str = "al2023-ami-2023.9.20251201.0-kernel-6.1-x86_64";
+
+    #[test]
+    fn windows_under_a_linux_bootstrap_is_the_one_cause() {
+        let mut world = healthy();
+        world.set_image("Windows_Server-2022-English-Core-EKS_Optimized-1.35-2025.12.01");
+        assert!(fires(&world, &RULE).finding.title.ends_with("ami-1 is Windows"));
+    }
+
+    #[test]
+    fn linux_under_powershell() {
+        let mut world = healthy();
+        world.set_user_data("<powershell>\n& $Script -EKSClusterName web\n</powershell>");
+        assert!(fires(&world, &RULE).finding.title.ends_with("ami-1 is Linux"));
+    }
+
+    #[test]
+    fn a_plain_image_unless_a_script_may_install_the_kubelet() {
+        let mut world = healthy();
+        world.set_image(PLAIN);
+        fires(&world, &RULE);
+        world.set_user_data("#!/bin/bash\ncurl -s https://example.com/install | bash\n");
+        quiet(&world);
+    }
+
+    #[test]
+    fn a_custom_image_is_not_blamed() {
+        let mut world = healthy();
+        world.set_image("golden-2025-12");
+        quiet(&world);
+    }
+
+    #[test]
+    fn amazon_linux_2_is_not_published_for_new_versions() {
+        let mut world = healthy();
+        (world.workers().life, world.workers().image_type) = (Life::Planned, Some("AL2_x86_64".into()));
+        (world.launch().image, world.launch().bootstrap_added) = (None, true);
+        assert_eq!(fires(&world, &RULE).finding.settings, [Setting::ImageType { group: "workers".into(), to: "AL2023_x86_64_STANDARD".into() }]);
+        world.cluster_mut().unwrap().version = Some(Version(1, 32, 0));
+        quiet(&world);
+    }
+}
