@@ -142,7 +142,9 @@ pub fn image_lookup(world: &World, group: &Group) -> String {
         _ => format!("eks/optimized-ami/{name}/amazon-linux-2023/{processor}/standard/recommended"),
     };
     let region = shell_word(&world.scope.region);
-    format!("aws ssm get-parameter --name /aws/service/{parameter}/image_id --query Parameter.Value --output text --region {region}")
+    format!(
+        "aws ssm get-parameter --name /aws/service/{parameter}/image_id --query Parameter.Value --output text --region {region}"
+    )
 }
 
 /// Whether a line of an instance's console tells why it did not join. A boot that works prints none of these.
@@ -171,7 +173,11 @@ mod tests {
         ] {
             assert!(is_telling(line), "{line}");
         }
-        for line in [r#"nodeadm[1570]: {"level":"info","msg":"Loading configuration.."}"#, "[ OK ] Started kubelet.service", "ACPI Error: No handler"] {
+        for line in [
+            r#"nodeadm[1570]: {"level":"info","msg":"Loading configuration.."}"#,
+            "[ OK ] Started kubelet.service",
+            "ACPI Error: No handler",
+        ] {
             assert!(!is_telling(line), "{line}");
         }
     }

@@ -16,7 +16,9 @@ pub fn commands(world: &World, group: &Group) -> Vec<String> {
     let family = boot::family(world, group).or(boot::bootstrap(world, group).map(|bootstrap| bootstrap.family));
     let on_node = match (group.kind, family) {
         // Nobody can log in to these.
-        (GroupKind::Fargate, _) => return vec!["kubectl get events --all-namespaces --field-selector reason=FailedScheduling".into()],
+        (GroupKind::Fargate, _) => {
+            return vec!["kubectl get events --all-namespaces --field-selector reason=FailedScheduling".into()];
+        }
         (GroupKind::AutoMode, _) => return vec!["kubectl describe nodeclaims".into(), console],
         (_, Some(Family::Bottlerocket)) => vec![
             "apiclient get settings.kubernetes".into(),
@@ -30,8 +32,10 @@ pub fn commands(world: &World, group: &Group) -> Vec<String> {
             reach("curl.exe"),
         ],
         (_, family) => {
-            let nodeadm = (family == Some(Family::Al2023)).then_some("sudo journalctl --no-pager --unit nodeadm-config --unit nodeadm-run");
-            let logs = ["sudo tail --lines 100 /var/log/cloud-init-output.log", "sudo journalctl --no-pager --lines 100 --unit kubelet"];
+            let nodeadm =
+                (family == Some(Family::Al2023)).then_some("sudo journalctl --no-pager --unit nodeadm-config --unit nodeadm-run");
+            let logs =
+                ["sudo tail --lines 100 /var/log/cloud-init-output.log", "sudo journalctl --no-pager --lines 100 --unit kubelet"];
             nodeadm.into_iter().chain(logs).map(str::to_owned).chain([reach("curl")]).collect()
         }
     };

@@ -60,7 +60,13 @@ pub fn shell(script: &str, data: &mut UserData) {
 /// Its NodeConfig is a file that the script or the image provides.
 fn nodeadm_call() -> Bootstrap {
     let unknown = || Given::Computed;
-    Bootstrap { cluster: unknown(), host: unknown(), certificate: unknown(), service_cidr: unknown(), ..Bootstrap::new(Family::Al2023) }
+    Bootstrap {
+        cluster: unknown(),
+        host: unknown(),
+        certificate: unknown(),
+        service_cidr: unknown(),
+        ..Bootstrap::new(Family::Al2023)
+    }
 }
 
 fn bootstrap_call(arguments: &str, variables: &HashMap<&str, Option<&str>>) -> Bootstrap {

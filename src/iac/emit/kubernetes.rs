@@ -30,7 +30,11 @@ impl<'w> Manifests<'w> {
             return step.as_commands("A manifest cannot delete an object. Run:");
         }
         *wanted = true;
-        let unknown = step.changes.iter().flat_map(Change::symbols).map(|role| format!("Put the ARN of {role} for {} once it exists.", role.as_str()));
+        let unknown = step
+            .changes
+            .iter()
+            .flat_map(Change::symbols)
+            .map(|role| format!("Put the ARN of {role} for {} once it exists.", role.as_str()));
         Piece::comment(step.changes.iter().map(|change| format!("Below: {change}")).chain(unknown))
     }
 

@@ -69,8 +69,10 @@ pub fn snippet(form: Form, changes: &[Change], world: &World) -> Result<String> 
 /// The chosen fixes in this form, with every finding as a comment. `world` is as it was before them.
 pub fn plan(form: Form, plan: &Plan, world: &World) -> Result<String> {
     let entries = plan.entries.iter().map(|entry| (heading(entry), entry.chosen_fix().map_or(&[][..], |fix| &fix.changes)));
-    let unexplained = plan.unexplained.iter().map(|failure| vec![format!("No rule explains this failure: {}", printable(&failure.symptom))]);
-    let unseen = plan.skipped.iter().filter(|skip| skip.needed).map(|skip| format!("Not checked: {}", printable(&skip.gap.reason)));
+    let unexplained =
+        plan.unexplained.iter().map(|failure| vec![format!("No rule explains this failure: {}", printable(&failure.symptom))]);
+    let unseen =
+        plan.skipped.iter().filter(|skip| skip.needed).map(|skip| format!("Not checked: {}", printable(&skip.gap.reason)));
     let remarks = unexplained.chain([unseen.unique().collect_vec()]).filter(|lines| !lines.is_empty());
     document(form, entries.chain(remarks.map(|lines| (lines, &[][..]))).collect(), world, true)
 }
@@ -113,7 +115,8 @@ fn document(form: Form, parts: Vec<(Vec<String>, &[Change])>, world: &World, tit
     }
     let (name, own) = writer.finish(&script)?;
     let scope = &world.scope;
-    let context = json!({"scope": scope, "titled": titled, "read_at": format!("{:.0}", scope.taken_at), "sections": sections, "own": own});
+    let context =
+        json!({"scope": scope, "titled": titled, "read_at": format!("{:.0}", scope.taken_at), "sections": sections, "own": own});
     template::render(name, context)
 }
 

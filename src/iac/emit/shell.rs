@@ -81,7 +81,9 @@ impl<'w> Script<'w> {
     }
 
     fn command(&self, program: &str, options: &[(&str, &str)]) -> String {
-        let option = |(name, value): &(&str, &str)| format!("--{name}{}{}", if value.starts_with('-') { "=" } else { " " }, self.word(value));
+        let option = |(name, value): &(&str, &str)| {
+            format!("--{name}{}{}", if value.starts_with('-') { "=" } else { " " }, self.word(value))
+        };
         options.iter().map(option).fold(program.to_owned(), |command, option| {
             let used = command.lines().last().map_or(0, str::len);
             format!("{command}{}{option}", if used + option.len() > LINE_WIDTH { " \\\n  " } else { " " })

@@ -23,7 +23,9 @@ pub fn render(name: &str, context: Value) -> Result<String> {
     environment.add_filter("comment", |line: &str| format!("# {}", printable(line)).trim_end().to_owned());
     environment.add_filter("quoted", quoted);
     environment.add_filter("word", shell::quote);
-    for (name, source) in templates!("sections", "aws-cli.sh", "eksctl.yaml", "kubernetes.yaml", "terraform.tf", "resource.tf", "argument.tf") {
+    for (name, source) in
+        templates!("sections", "aws-cli.sh", "eksctl.yaml", "kubernetes.yaml", "terraform.tf", "resource.tf", "argument.tf")
+    {
         environment.add_template(name, source)?;
     }
     let text = environment.get_template(name)?.render(Serde(context))?;

@@ -10,7 +10,6 @@ use crate::formats::policy::allow;
 use crate::testing::*;
 use crate::world::*;
 
-
 const HOSTILE: &str = "a'b\"c ${d} $${e} %{f} $(g) `h` \\ !\n#\u{1b}[2J";
 
 fn endpoint(service: &str, gateway: bool) -> VpcEndpoint {
@@ -33,13 +32,25 @@ fn every_addition() -> (World, Vec<Change>) {
     world.network.endpoints = Ok([("vpce-1".into(), endpoint("ec2", false)), ("vpce-2".into(), endpoint("s3", true))].into());
     world.route_workers(None);
     let (role, arn, scope) = (Principal::role("workers"), world.role_arn("workers"), world.scope.clone());
-    let (provider, address) = (scope.arn("iam", "oidc-provider/oidc.example.com/id/ABCD"), Cidr::Of("${aws_eip.eksfix.public_ip}".into()));
-    let rule = |direction, traffic, peer| Item::SecurityRule { group: "sg-cluster".into(), rule: SecurityRule { direction, traffic, peer } };
-    let replies = AclEntry { number: 110, direction: Direction::Ingress, allow: true, traffic: Traffic::tcp(1024, 65535), cidr: ANY_IPV4 };
+    let (provider, address) =
+        (scope.arn("iam", "oidc-provider/oidc.example.com/id/ABCD"), Cidr::Of("${aws_eip.eksfix.public_ip}".into()));
+    let rule = |direction, traffic, peer| Item::SecurityRule {
+        group: "sg-cluster".into(),
+        rule: SecurityRule { direction, traffic, peer },
+    };
+    let replies =
+        AclEntry { number: 110, direction: Direction::Ingress, allow: true, traffic: Traffic::tcp(1024, 65535), cidr: ANY_IPV4 };
     let items = [
         Item::Attachment { principal: role.clone(), policy: scope.managed_policy(SSM) },
-        Item::InlinePolicy { principal: role.clone(), name: "ipv6".into(), document: Policy::of(vec![allow(&["ec2:AssignIpv6Addresses"], &["*"])]) },
-        Item::Statement { role: role.clone(), statement: Policy::trusting("ssm.amazonaws.com", &["sts:AssumeRole"]).statements()[0].clone() },
+        Item::InlinePolicy {
+            principal: role.clone(),
+            name: "ipv6".into(),
+            document: Policy::of(vec![allow(&["ec2:AssignIpv6Addresses"], &["*"])]),
+        },
+        Item::Statement {
+            role: role.clone(),
+            statement: Policy::trusting("ssm.amazonaws.com", &["sts:AssumeRole"]).statements()[0].clone(),
+        },
         Item::ProfileRole { profile: "empty".into(), role },
         Item::OidcProvider { provider: provider.clone() },
         Item::OidcAudience { provider, audience: "other".into() },
@@ -55,16 +66,27 @@ fn every_addition() -> (World, Vec<Change>) {
         Item::PublicAddresses { subnet: "subnet-a".into() },
         Item::Ipv6Addresses { subnet: "subnet-a".into() },
         Item::ElasticIp { id: "${aws_eip.eksfix}".into(), address: address.clone() },
-        Item::NatGateway { id: "${aws_nat_gateway.eksfix}".into(), subnet: "subnet-public-a".into(), allocation: "${aws_eip.eksfix}".into() },
+        Item::NatGateway {
+            id: "${aws_nat_gateway.eksfix}".into(),
+            subnet: "subnet-public-a".into(),
+            allocation: "${aws_eip.eksfix}".into(),
+        },
         Item::Route { table: "rtb-private".into(), route: Route::default_via(Hop::Nat("${aws_nat_gateway.eksfix}".into())) },
-        Item::Route { table: "rtb-private".into(), route: Route { to: Peer::Cidr(ANY_IPV6), via: Hop::EgressOnly("eigw-1".into()), blackhole: false } },
+        Item::Route {
+            table: "rtb-private".into(),
+            route: Route { to: Peer::Cidr(ANY_IPV6), via: Hop::EgressOnly("eigw-1".into()), blackhole: false },
+        },
         Item::PublicCidr { cidr: address },
         Item::PrivateEndpoint,
         Item::Association { table: "rtb-private".into(), subnet: "subnet-c".into() },
         rule(Direction::Ingress, Traffic::tcp(443, 443), Peer::Group("sg-nodes".into())),
         rule(Direction::Egress, Traffic::ALL, Peer::Cidr(ANY_IPV6)),
         Item::AclEntry { acl: "acl-1".into(), entry: replies },
-        Item::VpcEndpoint { id: "${aws_vpc_endpoint.eksfix_ecr_api}".into(), vpc: "vpc-1".into(), endpoint: endpoint("ecr.api", false) },
+        Item::VpcEndpoint {
+            id: "${aws_vpc_endpoint.eksfix_ecr_api}".into(),
+            vpc: "vpc-1".into(),
+            endpoint: endpoint("ecr.api", false),
+        },
         Item::VpcEndpoint { id: "${aws_vpc_endpoint.eksfix_s3}".into(), vpc: "vpc-1".into(), endpoint: endpoint("s3", true) },
         Item::PrivateDns { endpoint: "vpce-1".into() },
         Item::EndpointTable { endpoint: "vpce-2".into(), table: "rtb-main".into() },
@@ -90,7 +112,10 @@ fn parsed(form: Form, changes: &[Change], world: &World) -> String {
 
 fn in_every_form(name: &str, changes: &[Change], world: &World) {
     for form in Form::value_variants() {
-        insta::assert_snapshot!(format!("{name}_{}", form.to_possible_value().unwrap().get_name()), parsed(*form, changes, world));
+        insta::assert_snapshot!(
+            format!("{name}_{}", form.to_possible_value().unwrap().get_name()),
+            parsed(*form, changes, world)
+        );
     }
 }
 
@@ -156,15 +181,22 @@ fn a_planned_role_is_a_reference_or_a_variable() {
     };
     assert!(attach("aws_iam_role.nodes", Form::Terraform).contains("role       = aws_iam_role.nodes.name\n"));
     let inside = attach("module.eks.aws_iam_role.this[0]", Form::Terraform);
-    assert!(inside.contains("variable \"module_eks_aws_iam_role_this_0\"") && inside.contains("= var.module_eks_aws_iam_role_this_0\n"));
+    assert!(
+        inside.contains("variable \"module_eks_aws_iam_role_this_0\"")
+            && inside.contains("= var.module_eks_aws_iam_role_this_0\n")
+    );
     let script = attach("aws_iam_role.nodes", Form::AwsCli);
-    assert!(script.contains(": \"${aws_iam_role_nodes_name:?}\"") && script.contains("--role-name \"$aws_iam_role_nodes_name\""), "{script}");
+    assert!(
+        script.contains(": \"${aws_iam_role_nodes_name:?}\"") && script.contains("--role-name \"$aws_iam_role_nodes_name\""),
+        "{script}"
+    );
 }
 
 #[test]
 fn a_resource_uses_the_references_that_it_is_given() {
     let route = Item::Route { table: "rtb-1".into(), route: Route::default_via(Hop::Nat("nat-1".into())) };
-    let made = terraform::resource(&Change::add(route), &healthy(), &|id| (id == "nat-1").then(|| "aws_nat_gateway.main".into())).unwrap();
+    let made = terraform::resource(&Change::add(route), &healthy(), &|id| (id == "nat-1").then(|| "aws_nat_gateway.main".into()))
+        .unwrap();
     assert_eq!((made.address.as_str(), made.import_id.as_deref()), ("aws_route.eksfix_rtb-1_default", Some("rtb-1_0.0.0.0/0")));
     assert!(made.text.contains("= aws_nat_gateway.main.id\n") && made.text.contains("= \"rtb-1\"\n"), "{}", made.text);
 }
@@ -177,7 +209,13 @@ fn a_plan_names_its_risks_and_its_advice() {
     world.network.nat_gateways = Ok(Default::default());
     world.route_workers(None);
     let text = plan(Form::Terraform, &planned(&world), &world).unwrap();
-    for part in ["# error[metadata-service-off]: ", "#   Set HttpEndpoint", "# fix (risky): ", "# risk: ", "\nresource \"aws_nat_gateway\""] {
+    for part in [
+        "# error[metadata-service-off]: ",
+        "#   Set HttpEndpoint",
+        "# fix (risky): ",
+        "# risk: ",
+        "\nresource \"aws_nat_gateway\"",
+    ] {
         assert!(text.contains(part), "{part} in {text}");
     }
 }

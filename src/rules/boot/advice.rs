@@ -18,11 +18,17 @@ pub fn bootstrap_block(world: &World, family: Family) -> String {
         ),
         Family::Al2 => {
             let (name, url, certificate) = (shell_word(name), shell_word(url), shell_word(certificate));
-            let range = if cluster.is_some_and(|it| it.ipv6) { format!(" --ip-family ipv6 --service-ipv6-cidr {}", shell_word(cidr)) } else { String::new() };
+            let range = if cluster.is_some_and(|it| it.ipv6) {
+                format!(" --ip-family ipv6 --service-ipv6-cidr {}", shell_word(cidr))
+            } else {
+                String::new()
+            };
             format!("#!/bin/bash\n/etc/eks/bootstrap.sh {name} --apiserver-endpoint {url} --b64-cluster-ca {certificate}{range}")
         }
         Family::Bottlerocket => {
-            format!("[settings.kubernetes]\ncluster-name = \"{name}\"\napi-server = \"{url}\"\ncluster-certificate = \"{certificate}\"")
+            format!(
+                "[settings.kubernetes]\ncluster-name = \"{name}\"\napi-server = \"{url}\"\ncluster-certificate = \"{certificate}\""
+            )
         }
         Family::Windows => format!(
             "<powershell>\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\" -EKSClusterName '{name}' -APIServerEndpoint '{url}' \
@@ -50,11 +56,17 @@ pub fn relaunch(world: &World, group: &Group) -> Option<String> {
             "Put that in a new version of the launch template, point the group at it, and replace the instances:\n{}",
             refresh(world, scaling)
         )),
-        (GroupKind::Karpenter, _) => Some("Put that in the EC2NodeClass, and delete the NodeClaims that did not register.".into()),
+        (GroupKind::Karpenter, _) => {
+            Some("Put that in the EC2NodeClass, and delete the NodeClaims that did not register.".into())
+        }
         _ => None,
     }
 }
 
 pub fn refresh(world: &World, scaling: &Scaling) -> String {
-    format!("aws autoscaling start-instance-refresh --auto-scaling-group-name {} --region {}", shell_word(&scaling.name), shell_word(&world.scope.region))
+    format!(
+        "aws autoscaling start-instance-refresh --auto-scaling-group-name {} --region {}",
+        shell_word(&scaling.name),
+        shell_word(&world.scope.region)
+    )
 }

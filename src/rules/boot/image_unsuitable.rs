@@ -28,7 +28,10 @@ fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let finding = Finding::error(id, title)
         .involving(template_of(group))
         .evidence(format!("{id} is {}.", image.name))
-        .advice(format!("Use the image that EKS publishes, and not the result of a search by name:\n{}", boot::image_lookup(world, group)))
+        .advice(format!(
+            "Use the image that EKS publishes, and not the result of a search by name:\n{}",
+            boot::image_lookup(world, group)
+        ))
         .advice_all(relaunch(world, group));
     Ok(vec![weighed(finding, world, group)])
 }
@@ -40,9 +43,15 @@ fn retired(world: &World, group: &Group) -> Option<Finding> {
         "AL2_x86_64_GPU" => "AL2023_x86_64_NVIDIA".to_owned(),
         plain => format!("{}_STANDARD", plain.replace("AL2_", "AL2023_")),
     };
-    let finding = Finding::error(template_of(group), format!("there is no {image_type} image for Kubernetes {}", version.minor_release()));
+    let finding =
+        Finding::error(template_of(group), format!("there is no {image_type} image for Kubernetes {}", version.minor_release()));
     // A group may run an older version than its cluster, which the World does not record.
-    Some(finding.likely_if(true).advice(format!("Use the AMI type {to}.")).settings([Setting::ImageType { group: group.name.clone(), to }]))
+    Some(
+        finding
+            .likely_if(true)
+            .advice(format!("Use the AMI type {to}."))
+            .settings([Setting::ImageType { group: group.name.clone(), to }]),
+    )
 }
 
 #[cfg(test)]
@@ -87,7 +96,10 @@ mod tests {
         let mut world = healthy();
         (world.workers().life, world.workers().image_type) = (Life::Planned, Some("AL2_x86_64".into()));
         (world.launch().image, world.launch().bootstrap_added) = (None, true);
-        assert_eq!(fires(&world, &RULE).finding.settings, [Setting::ImageType { group: "workers".into(), to: "AL2023_x86_64_STANDARD".into() }]);
+        assert_eq!(
+            fires(&world, &RULE).finding.settings,
+            [Setting::ImageType { group: "workers".into(), to: "AL2023_x86_64_STANDARD".into() }]
+        );
         world.cluster_mut().unwrap().version = Some(Version(1, 32, 0));
         quiet(&world);
     }

@@ -23,16 +23,23 @@ fn check(reported: &Reported) -> Option<Finding> {
     let inherited = group.scaling.iter().flat_map(|scaling| scaling.tags.keys()).chain(&added);
     let keys = launch.map(|launch| launch.tag_keys.iter().chain(inherited)).into_iter().flatten().map(String::as_str);
     let named = first_capture(regex!(r"'([^']+)' is not a valid tag key"), &said);
-    let refused = keys.filter(|key| symbol_address(key).is_none() && !regex!(r"^[\w+=,.@:-]+$").is_match(key)).chain(named).unique().collect_vec();
+    let refused = keys
+        .filter(|key| symbol_address(key).is_none() && !regex!(r"^[\w+=,.@:-]+$").is_match(key))
+        .chain(named)
+        .unique()
+        .collect_vec();
     // Instances that run show that EC2 took their tags.
     if said.is_empty() && (refused.is_empty() || !reported.is_short()) {
         return None;
     }
-    let finding = Finding::error(template_of(group), format!("{} shows tags in instance metadata, so EC2 refuses its tag keys", template_of(group)))
-        .evidence_all((!refused.is_empty()).then(|| format!("Not allowed there: {}.", some_of(refused))))
-        .evidence_all(said.clone())
-        .advice("Set InstanceMetadataTags to disabled in the metadata options.")
-        .advice_all(relaunch(world, group));
+    let finding = Finding::error(
+        template_of(group),
+        format!("{} shows tags in instance metadata, so EC2 refuses its tag keys", template_of(group)),
+    )
+    .evidence_all((!refused.is_empty()).then(|| format!("Not allowed there: {}.", some_of(refused))))
+    .evidence_all(said.clone())
+    .advice("Set InstanceMetadataTags to disabled in the metadata options.")
+    .advice_all(relaunch(world, group));
     Some(weighed(finding, world, group))
 }
 
@@ -52,6 +59,12 @@ mod tests {
 
     #[test]
     fn told_from_a_log() {
-        fires(&World::only_logged("'k8s.io/cluster-autoscaler/enabled' is not a valid tag key. Tag keys must match pattern", "m5.large"), &RULE);
+        fires(
+            &World::only_logged(
+                "'k8s.io/cluster-autoscaler/enabled' is not a valid tag key. Tag keys must match pattern",
+                "m5.large",
+            ),
+            &RULE,
+        );
     }
 }

@@ -12,7 +12,9 @@ pub const RULE: Rule = Rule {
     explanation: "Before 1.6.0 the VPC CNI looked up a type's network limits in a table of its own, and stopped on one that was \
         not listed. Old releases of eksctl did the same for a self-managed node's most pods. The table here has the first release \
         of each that lists a family, up to eksctl 0.44.",
-    check: Check::Cluster(|context| each_group(context, |reported| reported.instance_types().iter().filter_map(|it| check(reported, it)).collect())),
+    check: Check::Cluster(|context| {
+        each_group(context, |reported| reported.instance_types().iter().filter_map(|it| check(reported, it)).collect())
+    }),
 };
 
 /// From this release the CNI asks EC2.
@@ -57,7 +59,9 @@ fn check(reported: &Reported, instance_type: &InstanceType) -> Option<Finding> {
         .likely_if(old_cni.is_none())
         .advice_all(old_cni.map(|(_, first)| format!("Upgrade the VPC CNI to {first} or later:\n{upgrade}")))
         .advice_all(old_eksctl.map(|(_, first)| format!("Create the group again with eksctl {first} or later.")))
-        .advice_all(first_cni.filter(|_| running.is_none()).map(|first| format!("The cluster's VPC CNI must be {first} or later too.")))
+        .advice_all(
+            first_cni.filter(|_| running.is_none()).map(|first| format!("The cluster's VPC CNI must be {first} or later too.")),
+        )
         .advice(twin.as_ref().map_or("Or use an older instance family.".to_owned(), |twin| format!("Or use {twin}.")))
         .settings(twin.map(|to| Setting::InstanceType { group: group.name.clone(), from: instance_type.clone(), to }));
     Some(weighed(finding, world, group))
@@ -72,14 +76,18 @@ mod tests {
         let mut world = healthy();
         world.set_family("amazon-eks-node-1.14-v20190927");
         world.workers().instance_types = vec!["r5dn.xlarge".into()];
-        world.daemons().get_mut("aws-node").unwrap().image = Some(format!("1.dkr.ecr.eu-west-1.amazonaws.com/amazon-k8s-cni:{version}"));
+        world.daemons().get_mut("aws-node").unwrap().image =
+            Some(format!("1.dkr.ecr.eu-west-1.amazonaws.com/amazon-k8s-cni:{version}"));
         world
     }
 
     #[test]
     fn a_cni_from_before_the_family() {
         let settings = fires(&with_cni("v1.5.4"), &RULE).finding.settings;
-        assert_eq!(settings, [Setting::InstanceType { group: "workers".into(), from: "r5dn.xlarge".into(), to: "r5d.xlarge".into() }]);
+        assert_eq!(
+            settings,
+            [Setting::InstanceType { group: "workers".into(), from: "r5dn.xlarge".into(), to: "r5d.xlarge".into() }]
+        );
         quiet(&with_cni("v1.5.5"));
     }
 

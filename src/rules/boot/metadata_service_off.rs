@@ -16,9 +16,14 @@ fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
     if !group.launch.as_ref().is_ok_and(|launch| launch.metadata_off) {
         return Ok(Vec::new());
     }
-    let finding = Finding::error(template_of(group), format!("{} turns the instance metadata service (IMDS) off", template_of(group)))
-        .advice("Set HttpEndpoint to enabled in the metadata options. HttpTokens=required and HttpPutResponseHopLimit=1 keep pods out.")
-        .advice_all(relaunch(context.world, group));
+    let finding = Finding::error(
+        template_of(group),
+        format!("{} turns the instance metadata service (IMDS) off", template_of(group)),
+    )
+    .advice(
+        "Set HttpEndpoint to enabled in the metadata options. HttpTokens=required and HttpPutResponseHopLimit=1 keep pods out.",
+    )
+    .advice_all(relaunch(context.world, group));
     Ok(vec![weighed(finding, context.world, group)])
 }
 

@@ -22,13 +22,18 @@ fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let (data, added, family) = (boot::user_data(group)?, group.launch.as_ref()?.bootstrap_added, boot::family(world, group));
     let title = format!("the user data of {} is malformed", template_of(group));
     if cannot_be_merged(group, data, family) {
-        let finding = Finding::error(template_of(group), title).evidence("It is not MIME multipart, so EKS cannot add its bootstrap.");
+        let finding =
+            Finding::error(template_of(group), title).evidence("It is not MIME multipart, so EKS cannot add its bootstrap.");
         let head = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"//\"\n\n--//\nContent-Type: text/x-shellscript";
         return Ok(vec![finding.advice(format!("Wrap the script like this:\n{head}\n\n#!/bin/bash\n…\n--//--"))]);
     }
     let flaws = boot::flaws(data, family);
     if flaws.is_empty() {
-        return if added || boot::bootstrap(world, group).is_some() { Ok(Vec::new()) } else { not_understood(world, group, data) };
+        return if added || boot::bootstrap(world, group).is_some() {
+            Ok(Vec::new())
+        } else {
+            not_understood(world, group, data)
+        };
     }
     // A flaw in some other part spares a bootstrap that was read whole, and a custom image may read its user data in its own way.
     let is_spared = flaws.iter().all(|flaw| flaw.family.is_none()) && (added || boot::bootstrap(world, group).is_some());
@@ -50,7 +55,10 @@ fn cannot_be_merged(group: &Group, data: &UserData, family: Option<Family>) -> b
 
 fn not_understood(world: &World, group: &Group, data: &UserData) -> Seen<Vec<Finding>> {
     let gap = match boot::family(world, group) {
-        None => format!("the image of {} is not one that EKS publishes, and its user data holds no bootstrap that eksfix knows", group.name),
+        None => format!(
+            "the image of {} is not one that EKS publishes, and its user data holds no bootstrap that eksfix knows",
+            group.name
+        ),
         Some(_) if data.opaque => format!("the user data of {} runs commands that eksfix cannot follow", group.name),
         Some(_) => return Ok(Vec::new()),
     };
@@ -76,7 +84,9 @@ mod tests {
         let mut world = healthy();
         world.set_image("amazon-eks-node-1.32-v20251101");
         let script = bootstrap_block(&world, Family::Al2);
-        world.set_user_data(&format!("Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: text/x-shellscript\n\n{script}\n--B\n"));
+        world.set_user_data(&format!(
+            "Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: text/x-shellscript\n\n{script}\n--B\n"
+        ));
         quiet(&world);
     }
 

@@ -41,7 +41,8 @@ fn check(reported: &Reported) -> Option<Finding> {
     let (world, group) = (reported.world, reported.group);
     let family = boot::family(world, group);
     let is_malformed = boot::user_data(group).is_ok_and(|data| !boot::flaws(data, family).is_empty());
-    if is_malformed || reported.launch().is_some_and(|launch| launch.bootstrap_added) || boot::unsuitable(world, group).is_some() {
+    if is_malformed || reported.launch().is_some_and(|launch| launch.bootstrap_added) || boot::unsuitable(world, group).is_some()
+    {
         return None;
     }
     let said = reported.saying(regex!(r"bootstrap\.sh has been removed|no config in chain|is missing in cluster configuration"));
@@ -49,7 +50,10 @@ fn check(reported: &Reported) -> Option<Finding> {
     let (finding, family) = match (read(world, group), said.is_empty()) {
         (Some((finding, family)), is_unconfirmed) if is_unconfirmed || finding.is_error() => (finding, family),
         (_, true) => return None,
-        _ => (Finding::error(template_of(group), format!("the user data of {} has no complete NodeConfig", template_of(group))), Family::Al2023),
+        _ => (
+            Finding::error(template_of(group), format!("the user data of {} has no complete NodeConfig", template_of(group))),
+            Family::Al2023,
+        ),
     };
     let finding = finding.evidence_all(said).advice(fresh_bootstrap(world, family)).advice_all(relaunch(world, group));
     Some(weighed(finding, world, group))
@@ -72,11 +76,15 @@ fn read(world: &World, group: &Group) -> Option<(Finding, Family)> {
         return None;
     }
     let other = |other: &Family| format!("It has a {}, which is for {other}.", bootstrap_name(*other));
-    let finding = Finding::error(&template, format!("the user data of {template} has no {}, which {family} needs", bootstrap_name(family)))
-        .likely_if(may_join_unseen)
-        .evidence_all(others.iter().map(other))
-        .evidence_all((data.form == Form::Empty).then(|| "It is empty.".to_owned()))
-        .evidence_all((group.kind == GroupKind::Managed).then(|| "The launch template names an image, so EKS adds no bootstrap.".to_owned()));
+    let finding =
+        Finding::error(&template, format!("the user data of {template} has no {}, which {family} needs", bootstrap_name(family)))
+            .likely_if(may_join_unseen)
+            .evidence_all(others.iter().map(other))
+            .evidence_all((data.form == Form::Empty).then(|| "It is empty.".to_owned()))
+            .evidence_all(
+                (group.kind == GroupKind::Managed)
+                    .then(|| "The launch template names an image, so EKS adds no bootstrap.".to_owned()),
+            );
     Some((finding, family))
 }
 
@@ -95,7 +103,8 @@ mod tests {
             ("Windows_Server-2022-English-Core-EKS_Optimized-1.34-2025.12.01", Family::Windows),
         ] {
             let mut world = healthy();
-            let is_found = |world: &World| planned(world).entries.into_iter().find(|entry| entry.finding.rule.starts_with("user-data"));
+            let is_found =
+                |world: &World| planned(world).entries.into_iter().find(|entry| entry.finding.rule.starts_with("user-data"));
             world.set_image(image);
             world.set_user_data("");
             let finding = is_found(&world).unwrap().finding;

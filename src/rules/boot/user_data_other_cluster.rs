@@ -39,17 +39,25 @@ fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
     };
     let stops_joining = name.is_some() || host.is_some() || certificate.is_some();
     // A name of the user's own may be a proxy that leads to the same endpoint.
-    let is_own_name = host.as_ref().is_some_and(|(host, _)| !regex!(r"\.(amazonaws\.com(\.cn)?|api\.aws|amazonwebservices\.com\.cn)$").is_match(host));
+    let is_own_name = host
+        .as_ref()
+        .is_some_and(|(host, _)| !regex!(r"\.(amazonaws\.com(\.cn)?|api\.aws|amazonwebservices\.com\.cn)$").is_match(host));
     let may_be_proxy = is_own_name && name.is_none() && certificate.is_none();
     let may_be_overridden = group.launch.as_ref()?.bootstrap_added;
     let values = [("cluster", &name), ("endpoint", &host), ("service CIDR", &cidr)];
-    let lines = values.into_iter().filter_map(|(what, values)| values.as_ref().map(|(given, actual)| format!("Its {what} is {given}, not {actual}.")));
+    let lines = values
+        .into_iter()
+        .filter_map(|(what, values)| values.as_ref().map(|(given, actual)| format!("Its {what} is {given}, not {actual}.")));
     let finding = Finding::error(template_of(group), format!("the user data of {} {what}", template_of(group)))
         .evidence_all(lines)
         .evidence_all(certificate.as_ref().map(|_| "Its certificate authority is not the cluster's.".to_owned()))
         .advice(fresh_bootstrap(world, bootstrap.family))
         .advice_all(relaunch(world, group));
-    Ok(vec![weighed(finding, world, group).warning_if(!stops_joining).suspect_if(stops_joining && (may_be_proxy || may_be_overridden))])
+    Ok(vec![
+        weighed(finding, world, group)
+            .warning_if(!stops_joining)
+            .suspect_if(stops_joining && (may_be_proxy || may_be_overridden)),
+    ])
 }
 
 #[cfg(test)]

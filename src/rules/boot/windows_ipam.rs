@@ -19,7 +19,8 @@ fn check(context: &Context, group: &Group) -> Seen<Vec<Finding>> {
     }
     let advice = "If vpc-cni is an EKS add-on, add \"enableWindowsIpam\": \"true\" to its configuration values. Otherwise run:\n\
         kubectl patch configmap amazon-vpc-cni --namespace kube-system --type merge --patch '{\"data\": {\"enable-windows-ipam\": \"true\"}}'";
-    let finding = Finding::error("kube-system/amazon-vpc-cni", "enable-windows-ipam is not true, so Windows pods get no addresses");
+    let finding =
+        Finding::error("kube-system/amazon-vpc-cni", "enable-windows-ipam is not true, so Windows pods get no addresses");
     Ok(vec![finding.advice(advice).suspect_if(true)])
 }
 

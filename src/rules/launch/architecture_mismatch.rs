@@ -42,21 +42,28 @@ fn image_of<'w>(world: &'w World, group: &'w Group) -> Option<(String, &'w str)>
 
 fn check(reported: &Reported) -> Option<Finding> {
     let (world, group, types) = (reported.world, reported.group, reported.instance_types());
-    let said = reported.launch_failures(regex!(r"(?i)does not match the architecture|not (a )?valid instance types? for requested amiType"));
+    let said = reported
+        .launch_failures(regex!(r"(?i)does not match the architecture|not (a )?valid instance types? for requested amiType"));
     let mismatch = image_of(world, group).and_then(|(image, built_for)| {
-        let others = types.iter().filter_map(|it| Some((it, architecture_of(world, it).filter(|own| *own != built_for)?))).collect_vec();
+        let others =
+            types.iter().filter_map(|it| Some((it, architecture_of(world, it).filter(|own| *own != built_for)?))).collect_vec();
         Some((image, built_for, others.first()?.1, others.into_iter().map(|(it, _)| it).collect_vec()))
     });
     let Some((image, built_for, needed, others)) = mismatch else {
         let finding = Finding::error(template_of(group), "the image is for another processor than the instance type's");
-        return (!said.is_empty()).then(|| finding.evidence_all(said).advice("Use an arm64 image with Graviton types, and an x86_64 one with the others."));
+        return (!said.is_empty()).then(|| {
+            finding.evidence_all(said).advice("Use an arm64 image with Graviton types, and an x86_64 one with the others.")
+        });
     };
     let are_all = others.len() == types.len();
     // A mixed instances policy can give each type a launch template, and so an image, of its own.
     if said.is_empty() && !are_all && group.kind != GroupKind::Managed {
         return None;
     }
-    let plain = group.image_type.as_deref().filter(|it| are_all && regex!(r"^(AL2|AL2023|BOTTLEROCKET)_(x86|ARM)_64(_STANDARD|_FIPS)?$").is_match(it));
+    let plain = group
+        .image_type
+        .as_deref()
+        .filter(|it| are_all && regex!(r"^(AL2|AL2023|BOTTLEROCKET)_(x86|ARM)_64(_STANDARD|_FIPS)?$").is_match(it));
     let twin = plain.map(|it| if needed == ARM { it.replace(X86, "ARM_64") } else { it.replace("ARM_64", X86) });
     let advice = match &twin {
         Some(twin) => format!("Create the group with the AMI type {twin}, or with {built_for} instance types."),
@@ -103,6 +110,12 @@ mod tests {
 
     #[test]
     fn told_from_a_log() {
-        fires(&World::only_logged("[t4g.small] is not a valid instance type for requested amiType AL2023_x86_64_STANDARD", "t4g.small"), &RULE);
+        fires(
+            &World::only_logged(
+                "[t4g.small] is not a valid instance type for requested amiType AL2023_x86_64_STANDARD",
+                "t4g.small",
+            ),
+            &RULE,
+        );
     }
 }

@@ -28,7 +28,11 @@ fn check(reported: &Reported) -> Vec<Finding> {
     let named = reported.launch().map_or(&[][..], |launch| &launch.disk_keys);
     let default = world.compute.default_key.iter().flatten().filter(|_| named.is_empty() && reported.launch().is_some());
     let keys = named.iter().chain(default).filter(|id| !id.is_symbol()).unique().collect_vec();
-    let origin = if named.is_empty() { "It is the account's default key for EBS." } else { "The launch template encrypts the disks with it." };
+    let origin = if named.is_empty() {
+        "It is the account's default key for EBS."
+    } else {
+        "The launch template encrypts the disks with it."
+    };
     let faults = keys.iter().filter_map(|id| fault(reported, id, !said.is_empty()));
     let found = faults.map(|finding| weighed(finding.evidence(origin).evidence_all(said.clone()), world, group)).collect_vec();
     if !found.is_empty() || said.is_empty() {
@@ -43,13 +47,19 @@ fn check(reported: &Reported) -> Vec<Finding> {
 fn fault(reported: &Reported, id: &KeyId, has_failed: bool) -> Option<Finding> {
     let (world, region) = (reported.world, shell_word(&reported.world.scope.region));
     let Some(key) = world.compute.keys.get(id).ok()? else {
-        return Some(Finding::error(id, format!("the disks' key {id} does not exist")).advice("Encrypt the disks with another key of this region."));
+        return Some(
+            Finding::error(id, format!("the disks' key {id} does not exist"))
+                .advice("Encrypt the disks with another key of this region."),
+        );
     };
     if !key.enabled {
         let command = |action| format!("aws kms {action} --key-id {} --region {region}", shell_word(&key.arn));
         let cancel = (key.state == "PendingDeletion").then(|| command("cancel-key-deletion"));
-        let advice = format!("Use another key, or enable this one:\n{}", cancel.into_iter().chain([command("enable-key")]).join("\n"));
-        return Some(Finding::error(&key.arn, format!("the disks' key {} is in the state {}", key.arn.name(), key.state)).advice(advice));
+        let advice =
+            format!("Use another key, or enable this one:\n{}", cancel.into_iter().chain([command("enable-key")]).join("\n"));
+        return Some(
+            Finding::error(&key.arn, format!("the disks' key {} is in the state {}", key.arn.name(), key.state)).advice(advice),
+        );
     }
     // Karpenter and Auto Mode launch under other roles, and instances that run show that the key works.
     let uses_auto_scaling = matches!(reported.group.kind, GroupKind::Managed | GroupKind::SelfManaged);
@@ -64,13 +74,16 @@ fn fault(reported: &Reported, id: &KeyId, has_failed: bool) -> Option<Finding> {
         return None;
     }
     let policy = key.policy.as_ref().ok()?;
-    let listed_roles = policy.statements().iter().flat_map(|statement| strings(&statement["Principal"]["AWS"])).filter(|arn| is_role(arn));
+    let listed_roles =
+        policy.statements().iter().flat_map(|statement| strings(&statement["Principal"]["AWS"])).filter(|arn| is_role(arn));
     let (names, facts) = (listed_roles.chain([role.as_str()]).map(str::to_owned).collect_vec(), Facts::new());
     let request = |action| Request { action, resource: key.arn.as_str(), caller: Caller::Aws(&names), facts: &facts };
     let denial = NEEDED.iter().map(|action| denying(policy, &request(action))).find(|(denies, _)| *denies == Match::Yes);
     let lacking = NEEDED.iter().filter(|action| allowing(policy, &request(action)).0 == Match::No).collect_vec();
     let (why, advice) = match denial {
-        Some((_, index)) => (format!("Its {} denies the role.", name_of(policy, index)), format!("Exempt {role} from that statement.")),
+        Some((_, index)) => {
+            (format!("Its {} denies the role.", name_of(policy, index)), format!("Exempt {role} from that statement."))
+        }
         None if lacking.is_empty() => return None,
         None => (format!("No statement or grant gives the role {}.", listed(lacking)), statements(world)),
     };
@@ -92,7 +105,8 @@ fn statements(world: &World) -> String {
     let actions = ["kms:Encrypt", "kms:Decrypt", "kms:ReEncrypt*", "kms:GenerateDataKey*", "kms:DescribeKey"];
     let for_disks = json!({"Bool": {"kms:GrantIsForAWSResource": true}});
     let using = json!({"Effect": "Allow", "Principal": principal, "Action": actions, "Resource": "*"});
-    let granting = json!({"Effect": "Allow", "Principal": principal, "Action": "kms:CreateGrant", "Resource": "*", "Condition": for_disks});
+    let granting =
+        json!({"Effect": "Allow", "Principal": principal, "Action": "kms:CreateGrant", "Resource": "*", "Condition": for_disks});
     format!("Add these statements to the key's policy:\n{using:#},\n{granting:#}")
 }
 
@@ -108,7 +122,8 @@ mod tests {
     /// The disks use a key with the default policy, which delegates to the account.
     fn encrypted(edit: impl FnOnce(&mut Key)) -> World {
         let mut world = healthy();
-        let root = json!({"Effect": "Allow", "Principal": {"AWS": world.scope.arn("iam", "root")}, "Action": "kms:*", "Resource": "*"});
+        let root =
+            json!({"Effect": "Allow", "Principal": {"AWS": world.scope.arn("iam", "root")}, "Action": "kms:*", "Resource": "*"});
         let (arn, policy) = (world.scope.arn("kms", "key/k1"), Ok(Policy::of(vec![root])));
         let mut key = Key { arn, enabled: true, state: "Enabled".into(), aws_managed: false, policy, grantees: Ok(Vec::new()) };
         edit(&mut key);

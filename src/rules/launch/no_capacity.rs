@@ -21,9 +21,14 @@ fn check(reported: &Reported) -> Vec<Finding> {
     let named = first_capture(regex!(r"sufficient (\S+\.\S+) capacity"), &said).map(str::to_owned);
     let types = named.unwrap_or_else(|| listed(reported.instance_types()));
     let what = if types.is_empty() { "the instances" } else { &types };
-    let zone = first_capture(regex!(r"Zone you requested \(([\w-]+)\)"), &said).map(|zone| format!(" in {zone}")).unwrap_or_default();
-    let elsewhere = first_capture(regex!(r"choosing ([\w-]+(?:, [\w-]+)*)"), &said).map(|zones| format!("EC2 had capacity in {zones}: give the group subnets there."));
-    let spot = said.iter().any(|line| line.contains("Spot")).then(|| "Or use On-Demand instances, and set no highest Spot price.".to_owned());
+    let zone =
+        first_capture(regex!(r"Zone you requested \(([\w-]+)\)"), &said).map(|zone| format!(" in {zone}")).unwrap_or_default();
+    let elsewhere = first_capture(regex!(r"choosing ([\w-]+(?:, [\w-]+)*)"), &said)
+        .map(|zones| format!("EC2 had capacity in {zones}: give the group subnets there."));
+    let spot = said
+        .iter()
+        .any(|line| line.contains("Spot"))
+        .then(|| "Or use On-Demand instances, and set no highest Spot price.".to_owned());
     let finding = Finding::error(&reported.group.name, format!("EC2 has no capacity for {what}{zone}"))
         .evidence_all(said.clone())
         .advice_all(elsewhere)

@@ -31,7 +31,10 @@ pub fn each_group(context: &Context, check: impl Fn(&Reported) -> Vec<Finding>) 
     let mut logged = health::standing_failures(world).map(|failure| (owner(failure), line(failure))).into_group_map();
     let mut findings = Vec::new();
     for group in &groups {
-        let issues = group.issues.iter().map(|issue| format!("{}: {} {}", issue.code, issue.message, issue.resources.join(", ")).trim_end().to_owned());
+        let issues = group
+            .issues
+            .iter()
+            .map(|issue| format!("{}: {} {}", issue.code, issue.message, issue.resources.join(", ")).trim_end().to_owned());
         let symptoms = group.symptoms.iter().map(|symptom| format!("{}: {}", symptom.source, symptom.message));
         let lines = issues.chain(symptoms).chain(logged.remove(&Some(group.name.clone())).into_iter().flatten()).collect();
         let found = check(&Reported { world, group, is_stand_in: false, lines });
@@ -53,7 +56,8 @@ impl Reported<'_> {
 
     /// Like `saying`, for a launch that failed. That is over once the group has all its instances and EKS reports no issue.
     pub fn launch_failures(&self, pattern: &Regex) -> Vec<String> {
-        let stands = self.is_short() || self.group.issues.iter().any(|issue| pattern.is_match(&format!("{}: {}", issue.code, issue.message)));
+        let stands = self.is_short()
+            || self.group.issues.iter().any(|issue| pattern.is_match(&format!("{}: {}", issue.code, issue.message)));
         if stands { self.saying(pattern) } else { Vec::new() }
     }
 
@@ -82,8 +86,11 @@ pub fn first_capture<'t>(pattern: &Regex, lines: &'t [String]) -> Option<&'t str
 
 /// A fault in how instances start spares the nodes that run, so it is a warning while those are all Ready.
 pub fn weighed(finding: Finding, world: &World, group: &Group) -> Finding {
-    let is_well = health::is_proven(group) && health::failure(world, group).is_none() && group.running().count() >= group.desired as usize;
-    finding.warning_if(is_well).evidence_all(is_well.then(|| format!("The nodes of {} are Ready, so this concerns only new ones.", group.name)))
+    let is_well =
+        health::is_proven(group) && health::failure(world, group).is_none() && group.running().count() >= group.desired as usize;
+    finding
+        .warning_if(is_well)
+        .evidence_all(is_well.then(|| format!("The nodes of {} are Ready, so this concerns only new ones.", group.name)))
 }
 
 /// How findings name what holds a group's launch settings.
@@ -102,7 +109,13 @@ impl World {
     /// A World that holds a log's one failure and nothing else.
     pub fn only_logged(message: &str, instance_type: &str) -> Self {
         let mut world = World::new(Scope::new("web".into(), "eu-west-1".into(), Source::Log));
-        let failure = Failure { source: "the log".into(), resource: None, group: Some("ng-1".into()), message: message.into(), denied: Vec::new() };
+        let failure = Failure {
+            source: "the log".into(),
+            resource: None,
+            group: Some("ng-1".into()),
+            message: message.into(),
+            denied: Vec::new(),
+        };
         world.history = History { failures: vec![failure], instance_types: vec![instance_type.into()], ..History::default() };
         world
     }

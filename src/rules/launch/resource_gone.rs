@@ -32,14 +32,16 @@ struct Kind {
 fn kinds(reported: &Reported) -> [Kind; 7] {
     let (world, group, launch) = (reported.world, reported.group, reported.launch());
     let image = launch.and_then(|launch| launch.image.as_ref()).filter(|id| matches!(world.compute.images.get(id), Ok(None)));
-    let profile = launch.and_then(|launch| launch.profile.as_ref()).filter(|name| matches!(world.iam.profiles.get(name), Ok(None)));
+    let profile =
+        launch.and_then(|launch| launch.profile.as_ref()).filter(|name| matches!(world.iam.profiles.get(name), Ok(None)));
     let template = launch.filter(|launch| launch.template_gone).map(|launch| match &launch.version {
         Some(version) => format!("{} (version {version})", template_of(group)),
         None => template_of(group),
     });
     let is_searched = group.life == Life::Live && world.network.vpc.as_ref().is_ok_and(|vpc| vpc.shared_by.is_none());
     let lacks_subnet = |id: &&SubnetId| is_searched && world.network.subnets.as_ref().is_ok_and(|all| !all.contains_key(*id));
-    let lacks_group = |id: &&SecurityGroupId| is_searched && world.network.security_groups.as_ref().is_ok_and(|all| !all.contains_key(*id));
+    let lacks_group =
+        |id: &&SecurityGroupId| is_searched && world.network.security_groups.as_ref().is_ok_and(|all| !all.contains_key(*id));
     let mend = |how: &str| match group.kind {
         GroupKind::Managed => "A managed group cannot be given another: create a new group, then delete this one.".to_owned(),
         _ => how.to_owned(),
@@ -60,7 +62,11 @@ fn kinds(reported: &Reported) -> [Kind; 7] {
             id: regex!(r"\b(ami-[0-9a-f]+)"),
             absent: image.map(ImageId::to_string),
             may_be_elsewhere: false,
-            advice: format!("{} This gives the current one:\n{}", in_template("an image of this region"), boot::image_lookup(world, group)),
+            advice: format!(
+                "{} This gives the current one:\n{}",
+                in_template("an image of this region"),
+                boot::image_lookup(world, group)
+            ),
         },
         Kind {
             name: "instance profile",
@@ -109,15 +115,22 @@ fn check(reported: &Reported) -> Vec<Finding> {
     let (world, group) = (reported.world, reported.group);
     let finding = |kind: Kind| {
         // A cluster's creation is refused in the same words.
-        let said = reported.launch_failures(kind.said).into_iter().filter(|line| !line.contains("EKS Cluster") && !line.contains("CreateCluster"));
+        let said = reported
+            .launch_failures(kind.said)
+            .into_iter()
+            .filter(|line| !line.contains("EKS Cluster") && !line.contains("CreateCluster"));
         let said: Vec<_> = said.collect();
         if said.is_empty() && kind.absent.is_none() {
             return None;
         }
-        let id = kind.absent.or_else(|| first_capture(kind.id, &said).map(str::to_owned)).unwrap_or_else(|| format!("of {}", group.name));
+        let id = kind
+            .absent
+            .or_else(|| first_capture(kind.id, &said).map(str::to_owned))
+            .unwrap_or_else(|| format!("of {}", group.name));
         let subject = if id.starts_with("of ") { format!("the {} {id}", kind.name) } else { id.clone() };
         let is_unproven = kind.may_be_elsewhere && said.is_empty();
-        let title = format!("the {} {id} {}", kind.name, if is_unproven { "is not in the cluster's VPC" } else { "does not exist" });
+        let title =
+            format!("the {} {id} {}", kind.name, if is_unproven { "is not in the cluster's VPC" } else { "does not exist" });
         let finding = weighed(Finding::error(subject, title).evidence_all(said).advice(kind.advice), world, group);
         Some(finding.suspect_if(is_unproven))
     };
@@ -136,7 +149,10 @@ mod tests {
         world.launch_failed("The image id '[ami-1]' does not exist. Launching EC2 instance failed.");
         let finding = fires(&world, &RULE).finding;
         assert_eq!((finding.subject(), finding.evidence.len()), ("ami-1", 1));
-        assert!(finding.advice[0].contains("/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id"));
+        assert!(
+            finding.advice[0]
+                .contains("/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_64/standard/recommended/image_id")
+        );
     }
 
     #[test]

@@ -14,13 +14,17 @@ pub const RULE: Rule = Rule {
     explanation: "Each zone offers only some instance types, and an account on the free plan may start only a few. A group with \
         no zone that offers any of its types starts nothing. One such zone among others is a warning until a launch fails there. \
         The finding names the zones that offer the type, and the VPC's subnets in them.",
-    check: Check::Cluster(|context| each_group(context, |reported| free_plan(reported).or_else(|| check(reported)).into_iter().collect())),
+    check: Check::Cluster(|context| {
+        each_group(context, |reported| free_plan(reported).or_else(|| check(reported)).into_iter().collect())
+    }),
 };
 
 fn free_plan(reported: &Reported) -> Option<Finding> {
     let said = reported.launch_failures(regex!(r"(?i)not eligible for Free Tier"));
     let region = shell_word(&reported.world.scope.region);
-    let list = format!("aws ec2 describe-instance-types --filters Name=free-tier-eligible,Values=true --query 'InstanceTypes[].InstanceType' --region {region}");
+    let list = format!(
+        "aws ec2 describe-instance-types --filters Name=free-tier-eligible,Values=true --query 'InstanceTypes[].InstanceType' --region {region}"
+    );
     (!said.is_empty()).then(|| {
         Finding::error("the free plan", "the account's free plan does not include the instance type")
             .evidence_all(said)
@@ -60,21 +64,32 @@ fn check(reported: &Reported) -> Option<Finding> {
         .evidence_all(lacking.iter().filter_map(|subnet| Some(format!("{subnet} is in {}.", zone_of(subnet)?))))
         .advice(advice(world, offered.as_ref(), &said));
     let has_other_zones = !nowhere && lacking.len() < subnets.len();
-    Some(if said.is_empty() { weighed(finding, world, group).warning_if(has_other_zones || !reported.is_short()) } else { finding })
+    Some(if said.is_empty() {
+        weighed(finding, world, group).warning_if(has_other_zones || !reported.is_short())
+    } else {
+        finding
+    })
 }
 
 fn advice(world: &World, offered: Option<&BTreeSet<&Zone>>, said: &[String]) -> String {
     let region = shell_word(&world.scope.region);
     match (offered.filter(|zones| !zones.is_empty()), first_capture(regex!(r"choosing ([\w-]+(?:, [\w-]+)*)"), said)) {
         (Some(zones), _) => {
-            let there = world.network.subnets.iter().flatten().filter(|(_, subnet)| subnet.zone.as_ref().is_some_and(|zone| zones.contains(zone)));
+            let there = world
+                .network
+                .subnets
+                .iter()
+                .flatten()
+                .filter(|(_, subnet)| subnet.zone.as_ref().is_some_and(|zone| zones.contains(zone)));
             let subnets = some_of(there.map(|(id, _)| id));
             let subnets = if subnets.is_empty() { subnets } else { format!(" ({subnets})") };
             format!("Use another type, or only subnets in {}{subnets}.", listed(zones))
         }
         (None, Some(zones)) => format!("Use another type, or only subnets in {zones}."),
         (None, None) => {
-            format!("Check the type's spelling, or pick one of these:\naws ec2 describe-instance-type-offerings --location-type availability-zone --region {region}")
+            format!(
+                "Check the type's spelling, or pick one of these:\naws ec2 describe-instance-type-offerings --location-type availability-zone --region {region}"
+            )
         }
     }
 }
@@ -100,7 +115,9 @@ mod tests {
     fn one_zone_is_a_warning_until_a_launch_fails() {
         let mut world = offered_in(&["eu-west-1a"]);
         assert!(said(&warns(&world, &RULE)).contains("(subnet-a and subnet-public-a)"));
-        world.launch_failed("Your requested instance type (m5.large) is not supported in your requested Availability Zone (eu-west-1b).");
+        world.launch_failed(
+            "Your requested instance type (m5.large) is not supported in your requested Availability Zone (eu-west-1b).",
+        );
         assert_eq!(fires(&world, &RULE).finding.title, "m5.large is not offered in eu-west-1b");
     }
 
@@ -114,7 +131,10 @@ mod tests {
 
     #[test]
     fn the_free_plan_is_told_from_a_log() {
-        let world = World::only_logged("InvalidParameterCombination - The specified instance type is not eligible for Free Tier.", "t3.medium");
+        let world = World::only_logged(
+            "InvalidParameterCombination - The specified instance type is not eligible for Free Tier.",
+            "t3.medium",
+        );
         assert!(said(&fires(&world, &RULE)).contains("paid plan"));
     }
 }

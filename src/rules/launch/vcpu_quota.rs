@@ -22,18 +22,19 @@ struct Quota {
 }
 
 fn quota_of(instance_type: &InstanceType) -> Quota {
-    let (families, on_demand, spot) = match instance_type.family().split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default() {
-        "g" | "gr" | "vt" => ("G and VT", "L-DB2E81BA", Some("L-3819A6DF")),
-        "p" => ("P", "L-417A185B", Some("L-7212CCBC")),
-        "inf" => ("Inf", "L-1945791B", Some("L-B5D1601B")),
-        "trn" => ("Trn", "L-2C3B7624", Some("L-6B0D517C")),
-        "dl" => ("DL", "L-6E869C2A", Some("L-85EED4F7")),
-        "f" => ("F", "L-74FC7D96", Some("L-88CF9481")),
-        "x" => ("X", "L-7295265B", Some("L-E3A00192")),
-        "hpc" => ("HPC", "L-F7808C92", None),
-        "u" => ("High Memory", "L-43DA4232", None),
-        _ => ("Standard (A, C, D, H, I, M, R, T, Z)", "L-1216C47A", Some("L-34B43A08")),
-    };
+    let (families, on_demand, spot) =
+        match instance_type.family().split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default() {
+            "g" | "gr" | "vt" => ("G and VT", "L-DB2E81BA", Some("L-3819A6DF")),
+            "p" => ("P", "L-417A185B", Some("L-7212CCBC")),
+            "inf" => ("Inf", "L-1945791B", Some("L-B5D1601B")),
+            "trn" => ("Trn", "L-2C3B7624", Some("L-6B0D517C")),
+            "dl" => ("DL", "L-6E869C2A", Some("L-85EED4F7")),
+            "f" => ("F", "L-74FC7D96", Some("L-88CF9481")),
+            "x" => ("X", "L-7295265B", Some("L-E3A00192")),
+            "hpc" => ("HPC", "L-F7808C92", None),
+            "u" => ("High Memory", "L-43DA4232", None),
+            _ => ("Standard (A, C, D, H, I, M, R, T, Z)", "L-1216C47A", Some("L-34B43A08")),
+        };
     Quota { families, on_demand, spot }
 }
 
@@ -59,7 +60,9 @@ fn check(reported: &Reported) -> Vec<Finding> {
             code(quota)
         )
     };
-    let list = format!("Find the quota for the instances' family, and raise it:\naws service-quotas list-service-quotas --service-code ec2 --region {region}");
+    let list = format!(
+        "Find the quota for the instances' family, and raise it:\naws service-quotas list-service-quotas --service-code ec2 --region {region}"
+    );
     let subject = quotas.first().map_or("EC2 vCPU quota".to_owned(), |quota| format!("EC2 quota {}", code(quota)));
     let finding = Finding::error(subject, format!("{what} instances do not fit in the account's {market} vCPU quota{limit}"))
         .evidence_all(said.clone())

@@ -16,7 +16,12 @@ fn literal(value: &Value) -> String {
 
 /// The JMESPath for a list with the added values at its end. A second run adds nothing.
 fn edited_list(list: &str, changes: &[Change], mut value_of: impl FnMut(&Item) -> Option<Value>) -> String {
-    let others = changes.iter().flat_map(Change::items).filter_map(&mut value_of).map(|value| format!("@ != {}", literal(&value))).join(" && ");
+    let others = changes
+        .iter()
+        .flat_map(Change::items)
+        .filter_map(&mut value_of)
+        .map(|value| format!("@ != {}", literal(&value)))
+        .join(" && ");
     let added: Vec<_> = changes.iter().filter_map(|change| value_of(change.after.as_ref()?)).collect();
     format!("[{list}[?{others}], {}][]", literal(&added.into()))
 }
@@ -32,7 +37,8 @@ pub fn trust(script: &mut Script, role: &Principal, changes: &[Change]) {
         }
         _ => None,
     });
-    let (role, query) = (script.value(role.name(), "name"), format!("Role.AssumeRolePolicyDocument | merge(@, {{Statement: {statements}}})"));
+    let (role, query) =
+        (script.value(role.name(), "name"), format!("Role.AssumeRolePolicyDocument | merge(@, {{Statement: {statements}}})"));
     let policy = script.aws_into("trust", "iam get-role", &[("role-name", &role), ("query", &query), ("output", "json")]);
     script.aws("iam update-assume-role-policy", &[("role-name", &role), ("policy-document", &policy)]);
 }
@@ -52,11 +58,17 @@ pub fn endpoint(script: &mut Script, changes: &[Change], after: &World) -> Resul
         false => "endpointPrivateAccess".into(),
     };
     // The API documents a default for each field that is left out, so all three are sent.
-    let fields = format!("endpointPublicAccess: endpointPublicAccess,\n    endpointPrivateAccess: {private},\n    publicAccessCidrs: {cidrs}");
+    let fields = format!(
+        "endpointPublicAccess: endpointPublicAccess,\n    endpointPrivateAccess: {private},\n    publicAccessCidrs: {cidrs}"
+    );
     let query = format!("cluster.resourcesVpcConfig.{{\n    {fields}}}");
     let access = script.aws_into("access", "eks describe-cluster", &[name, ("query", &query), ("output", "json")]);
     let text = ("output", "text");
-    let update = script.aws_into("update", "eks update-cluster-config", &[name, ("resources-vpc-config", &access), ("query", "update.id"), text]);
+    let update = script.aws_into(
+        "update",
+        "eks update-cluster-config",
+        &[name, ("resources-vpc-config", &access), ("query", "update.id"), text],
+    );
     let status = script.aws_command("eks describe-update", &[name, ("update-id", &update), ("query", "update.status"), text]);
     script.line(format!("while state=$({status}); [ \"$state\" = InProgress ]; do sleep 5; done"));
     script.line(r#"[ "$state" = Successful ] || { echo "The cluster update $update ended as: $state" >&2; false; }"#);
@@ -65,7 +77,8 @@ pub fn endpoint(script: &mut Script, changes: &[Change], after: &World) -> Resul
 
 /// The patch tests the old text first, so it fails rather than overwrite someone's edit.
 pub fn aws_auth(script: &mut Script, before: &World, after: &World) -> Result<()> {
-    let roles_of = |world: &World| -> Seen<_> { Ok(world.kubernetes.aws_auth.as_ref()?.as_ref().map(|data| data.get(MAP_ROLES).cloned())) };
+    let roles_of =
+        |world: &World| -> Seen<_> { Ok(world.kubernetes.aws_auth.as_ref()?.as_ref().map(|data| data.get(MAP_ROLES).cloned())) };
     let (namespace, path) = (("namespace", "kube-system"), format!("/data/{MAP_ROLES}"));
     let (kind, patch) = match (roles_of(before)?, roles_of(after)?) {
         (_, None) => {
@@ -79,11 +92,15 @@ pub fn aws_auth(script: &mut Script, before: &World, after: &World) -> Result<()
             return Ok(());
         }
         (Some(Some(old)), Some(new)) => {
-            let edit = new.map_or_else(|| json!({"op": "remove", "path": path}), |new| json!({"op": "replace", "path": path, "value": new}));
+            let edit = new.map_or_else(
+                || json!({"op": "remove", "path": path}),
+                |new| json!({"op": "replace", "path": path, "value": new}),
+            );
             ("json", json!([{"op": "test", "path": path, "value": old}, edit]))
         }
         (Some(None), Some(new)) => {
-            let held = format!("kubectl get configmap aws-auth --namespace kube-system --output 'jsonpath={{.data.{MAP_ROLES}}}'");
+            let held =
+                format!("kubectl get configmap aws-auth --namespace kube-system --output 'jsonpath={{.data.{MAP_ROLES}}}'");
             script.line(format!("[ -z \"$({held})\" ] || {{ echo 'aws-auth has changed: run eksfix again' >&2; false; }}"));
             ("merge", json!({"data": {MAP_ROLES: new}}))
         }

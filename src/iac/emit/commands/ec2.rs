@@ -60,7 +60,11 @@ pub fn association(script: &mut Script, table: &RouteTableId, subnet: &SubnetId,
         return script.aws("ec2 associate-route-table", &[("route-table-id", &table), ("subnet-id", &subnet)]);
     }
     let query = format!("RouteTables[].Associations[?SubnetId == `{}`].RouteTableAssociationId", json!(subnet));
-    let link = script.aws_into("link", "ec2 describe-route-tables", &[("route-table-ids", &table), ("query", &query), ("output", "text")]);
+    let link = script.aws_into(
+        "link",
+        "ec2 describe-route-tables",
+        &[("route-table-ids", &table), ("query", &query), ("output", "text")],
+    );
     script.aws("ec2 disassociate-route-table", &[("association-id", &link)]);
 }
 

@@ -27,7 +27,9 @@ fn one(script: &mut Script, change: &Change) {
         (Some(_), Some(Item::Route { table, route })) => ec2::route(script, "replace", table, route),
         (Some(_), Some(Item::AclEntry { acl, entry })) => ec2::acl_entry(script, "replace", acl, entry),
         // Putting these overwrites what is there.
-        (_, Some(after @ (Item::InlinePolicy { .. } | Item::ScalingTag { .. } | Item::InstanceTag { .. }))) => set(script, after, true),
+        (_, Some(after @ (Item::InlinePolicy { .. } | Item::ScalingTag { .. } | Item::InstanceTag { .. }))) => {
+            set(script, after, true)
+        }
         (before, after) => {
             before.iter().for_each(|item| set(script, item, false));
             after.iter().for_each(|item| set(script, item, true));
@@ -51,7 +53,10 @@ fn set(script: &mut Script, item: &Item, there: bool) {
     match item {
         Item::Attachment { principal, policy } => {
             let (kind, name, policy) = (kind_of(principal), script.value(principal.name(), "name"), script.value(policy, "arn"));
-            script.aws(&format!("iam {}-{kind}-policy", either("attach", "detach")), &[(&format!("{kind}-name"), &name), ("policy-arn", &policy)]);
+            script.aws(
+                &format!("iam {}-{kind}-policy", either("attach", "detach")),
+                &[(&format!("{kind}-name"), &name), ("policy-arn", &policy)],
+            );
         }
         Item::InlinePolicy { principal, name, document } => {
             let (kind, owner, document) = (kind_of(principal), script.value(principal.name(), "name"), document.pretty());
@@ -75,10 +80,14 @@ fn set(script: &mut Script, item: &Item, there: bool) {
         }
         Item::OidcAudience { provider, audience } => {
             let (action, provider) = (either("add-client-id-to", "remove-client-id-from"), script.value(provider, "arn"));
-            script.aws(&format!("iam {action}-open-id-connect-provider"), &[("open-id-connect-provider-arn", &provider), ("client-id", audience)]);
+            script.aws(
+                &format!("iam {action}-open-id-connect-provider"),
+                &[("open-id-connect-provider-arn", &provider), ("client-id", audience)],
+            );
         }
         Item::AccessEntry { principal, entry_type, username, groups, .. } => {
-            let (principal, kind, groups_json) = (script.value(principal, "arn"), wire_name(entry_type), json!(groups).to_string());
+            let (principal, kind, groups_json) =
+                (script.value(principal, "arn"), wire_name(entry_type), json!(groups).to_string());
             let mut options = vec![cluster, ("principal-arn", &principal)];
             if there {
                 options.push(("type", &kind));
@@ -124,13 +133,22 @@ fn set(script: &mut Script, item: &Item, there: bool) {
         }
         Item::PrivateDns { endpoint } => {
             let id = script.id(endpoint);
-            script.aws(&format!("ec2 modify-vpc-endpoint --{}private-dns-enabled", either("", "no-")), &[("vpc-endpoint-id", &id)]);
+            script
+                .aws(&format!("ec2 modify-vpc-endpoint --{}private-dns-enabled", either("", "no-")), &[("vpc-endpoint-id", &id)]);
         }
         Item::EndpointTable { endpoint, table } => {
             let (id, table) = (script.id(endpoint), script.id(table));
-            script.aws("ec2 modify-vpc-endpoint", &[("vpc-endpoint-id", &id), (either("add-route-table-ids", "remove-route-table-ids"), &table)]);
+            script.aws(
+                "ec2 modify-vpc-endpoint",
+                &[("vpc-endpoint-id", &id), (either("add-route-table-ids", "remove-route-table-ids"), &table)],
+            );
         }
         // `write` sends these to documents.rs.
-        Item::Statement { .. } | Item::PublicCidr { .. } | Item::PrivateEndpoint | Item::AwsAuth | Item::MapRoles | Item::Mapping { .. } => {}
+        Item::Statement { .. }
+        | Item::PublicCidr { .. }
+        | Item::PrivateEndpoint
+        | Item::AwsAuth
+        | Item::MapRoles
+        | Item::Mapping { .. } => {}
     }
 }

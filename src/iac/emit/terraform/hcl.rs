@@ -84,7 +84,9 @@ impl Expressions<'_> {
     fn json(self, value: &Value) -> String {
         match value {
             // `${aws:username}` is IAM's own variable, and stays text.
-            Value::String(text) if symbol_address(text).and_then(root_reference).is_some() => self.of(text, "arn").unwrap_or_default(),
+            Value::String(text) if symbol_address(text).and_then(root_reference).is_some() => {
+                self.of(text, "arn").unwrap_or_default()
+            }
             Value::String(text) => string(text),
             Value::Array(items) => list(items.iter().map(|item| self.json(item))),
             Value::Object(fields) if !fields.is_empty() => {

@@ -30,7 +30,12 @@ pub(super) struct Configuration<'w> {
 
 impl<'w> Configuration<'w> {
     pub fn new(world: &'w World, changes: &[Change]) -> Self {
-        Self { world, created: changes.iter().flat_map(Change::creates).collect(), entries: BTreeMap::new(), variables: RefCell::default() }
+        Self {
+            world,
+            created: changes.iter().flat_map(Change::creates).collect(),
+            entries: BTreeMap::new(),
+            variables: RefCell::default(),
+        }
     }
 
     pub fn add(&mut self, step: &Step) -> Result<Piece> {
@@ -43,7 +48,8 @@ impl<'w> Configuration<'w> {
         if kinds.peek().is_none() {
             let is_removal = step.changes.iter().all(|change| change.after.is_none());
             let what = step.changes.iter().join("; ");
-            let how = if is_removal { "Delete the resource that declares it, or else" } else { "Terraform cannot express this, so" };
+            let how =
+                if is_removal { "Delete the resource that declares it, or else" } else { "Terraform cannot express this, so" };
             let commands = step.as_commands(&format!("{how} run:")).comment;
             return Ok(Piece::comment([what].into_iter().chain(commands)));
         }
@@ -68,7 +74,10 @@ impl<'w> Configuration<'w> {
         let Some(before) = &change.before else { return Some(Piece { comment: Vec::new(), code: made.text }) };
         let import = resource(&Change::add(before.clone()), self.world, &|_| Some(String::new())).and_then(|old| old.import_id);
         let import = import.map(|id| format!("import {{\n  to = {}\n  id = {}\n}}\n\n", made.address, hcl::string(&id)));
-        let comment = vec![format!("This takes the place of: {before}"), "If your configuration declares that already, edit it there instead.".into()];
+        let comment = vec![
+            format!("This takes the place of: {before}"),
+            "If your configuration declares that already, edit it there instead.".into(),
+        ];
         Some(Piece { comment, code: import.unwrap_or_default() + &made.text })
     }
 
@@ -79,7 +88,9 @@ impl<'w> Configuration<'w> {
             return Some(address.to_owned());
         }
         let name = variable_name(address);
-        self.variables.borrow_mut().insert(name.clone(), hcl::string(&format!("Stands for {address}. Put a reference to it in this variable's place.")));
+        self.variables
+            .borrow_mut()
+            .insert(name.clone(), hcl::string(&format!("Stands for {address}. Put a reference to it in this variable's place.")));
         Some(format!("var.{name}"))
     }
 
@@ -89,13 +100,17 @@ impl<'w> Configuration<'w> {
         let to = Expressions { refer: &|text| symbol_address(text).map(str::to_owned) };
         let is_set = || target.items(world).ok().map(|items| items.contains(item).to_string());
         let (kind, of, value) = match item {
-            Item::Statement { role, .. } => ("trust", role.name().to_owned(), to.policy(world.iam.identities.existing(role).ok()?.trust.as_ref().ok()?)),
+            Item::Statement { role, .. } => {
+                ("trust", role.name().to_owned(), to.policy(world.iam.identities.existing(role).ok()?.trust.as_ref().ok()?))
+            }
             Item::ProfileRole { profile, .. } => {
                 ("profile", profile.to_string(), to.of(world.iam.profiles.existing(profile).ok()?.as_ref()?.name(), "name")?)
             }
-            Item::OidcAudience { provider, .. } => {
-                ("audiences", provider.to_string(), hcl::list(world.iam.oidc_audiences.as_ref().ok()?.iter().flatten().map(|it| hcl::string(it))))
-            }
+            Item::OidcAudience { provider, .. } => (
+                "audiences",
+                provider.to_string(),
+                hcl::list(world.iam.oidc_audiences.as_ref().ok()?.iter().flatten().map(|it| hcl::string(it))),
+            ),
             Item::PublicCidr { .. } => {
                 let cidrs = world.cluster().ok()?.endpoint.as_ref().ok()?.cidrs.as_ref().ok()?;
                 ("cidrs", world.scope.cluster.to_string(), hcl::list(cidrs.iter().filter_map(|cidr| to.cidr(cidr))))

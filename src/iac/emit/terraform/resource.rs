@@ -55,7 +55,13 @@ fn named(parts: &[&str]) -> String {
 
 impl Draft {
     fn new(kind: &str, name: &[&str], import_id: impl Into<String>, arguments: Vec<(&str, String)>) -> Self {
-        Self { kind: kind.to_owned(), name: named(name), body: hcl::assignments(&arguments), block: None, import_id: import_id.into() }
+        Self {
+            kind: kind.to_owned(),
+            name: named(name),
+            body: hcl::assignments(&arguments),
+            block: None,
+            import_id: import_id.into(),
+        }
     }
 
     /// A resource that other changes refer to by its symbol, which is its address.
@@ -73,7 +79,12 @@ fn draft(item: &Item, scope: &Scope, to: Expressions) -> Option<Draft> {
         Item::Attachment { principal, policy } => {
             let (kind, who) = (kind_of(principal), principal.name());
             let arguments = vec![(kind, to.of(who, "name")?), ("policy_arn", to.of(policy, "arn")?)];
-            Draft::new(&format!("aws_iam_{kind}_policy_attachment"), &[who, policy.name()], format!("{who}/{}", policy.as_str()), arguments)
+            Draft::new(
+                &format!("aws_iam_{kind}_policy_attachment"),
+                &[who, policy.name()],
+                format!("{who}/{}", policy.as_str()),
+                arguments,
+            )
         }
         Item::InlinePolicy { principal, name, document } => {
             let (kind, who) = (kind_of(principal), principal.name());
@@ -81,26 +92,39 @@ fn draft(item: &Item, scope: &Scope, to: Expressions) -> Option<Draft> {
             Draft::new(&format!("aws_iam_{kind}_policy"), &[who, name], format!("{who}:{name}"), arguments)
         }
         Item::OidcProvider { provider } => {
-            let arguments = vec![("url", to.of(issuer_url(provider)?, "identity[0].oidc[0].issuer")?), ("client_id_list", hcl::list([string(AUDIENCE)]))];
+            let arguments = vec![
+                ("url", to.of(issuer_url(provider)?, "identity[0].oidc[0].issuer")?),
+                ("client_id_list", hcl::list([string(AUDIENCE)])),
+            ];
             Draft::new("aws_iam_openid_connect_provider", &[cluster], provider.as_str(), arguments)
         }
         Item::AccessEntry { principal, entry_type, username, groups, .. } => {
-            let mut arguments = vec![in_cluster()?, ("principal_arn", to.of(principal, "arn")?), ("type", string(&wire_name(entry_type)))];
+            let mut arguments =
+                vec![in_cluster()?, ("principal_arn", to.of(principal, "arn")?), ("type", string(&wire_name(entry_type)))];
             arguments.extend(username.as_deref().map(|username| ("user_name", string(username))));
-            arguments.extend((!groups.is_empty()).then(|| ("kubernetes_groups", hcl::list(groups.iter().map(|group| string(group))))));
+            arguments
+                .extend((!groups.is_empty()).then(|| ("kubernetes_groups", hcl::list(groups.iter().map(|group| string(group))))));
             Draft::new("aws_eks_access_entry", &[principal.name()], format!("{cluster}:{}", principal.as_str()), arguments)
         }
         Item::AccessPolicy { principal, policy } => {
-            let arguments = vec![in_cluster()?, ("principal_arn", to.of(principal, "arn")?), ("policy_arn", string(policy.as_str()))];
+            let arguments =
+                vec![in_cluster()?, ("principal_arn", to.of(principal, "arn")?), ("policy_arn", string(policy.as_str()))];
             let import_id = format!("{cluster}#{}#{}", principal.as_str(), policy.as_str());
             let draft = Draft::new("aws_eks_access_policy_association", &[principal.name(), policy.name()], import_id, arguments);
             Draft { block: Some(("access_scope", hcl::assignments(&[("type", string("cluster"))]))), ..draft }
         }
-        Item::Addon { name } => Draft::new("aws_eks_addon", &[name], format!("{cluster}:{name}"), vec![in_cluster()?, ("addon_name", string(name))]),
+        Item::Addon { name } => {
+            Draft::new("aws_eks_addon", &[name], format!("{cluster}:{name}"), vec![in_cluster()?, ("addon_name", string(name))])
+        }
         Item::Route { table, route } => route_draft(table, route, to)?,
         Item::Association { table, subnet } => {
             let arguments = vec![("subnet_id", to.id(subnet)?), ("route_table_id", to.id(table)?)];
-            Draft::new("aws_route_table_association", &[subnet.as_str()], format!("{}/{}", subnet.as_str(), table.as_str()), arguments)
+            Draft::new(
+                "aws_route_table_association",
+                &[subnet.as_str()],
+                format!("{}/{}", subnet.as_str(), table.as_str()),
+                arguments,
+            )
         }
         Item::ElasticIp { id, .. } => Draft::created("aws_eip", id, vec![("domain", string("vpc"))]),
         Item::NatGateway { id, subnet, allocation } => {
@@ -111,22 +135,33 @@ fn draft(item: &Item, scope: &Scope, to: Expressions) -> Option<Draft> {
         Item::VpcEndpoint { id, vpc, endpoint } => {
             let mut arguments = vec![("vpc_id", to.id(vpc)?), ("service_name", string(&endpoint.service_name(&scope.region)))];
             if endpoint.gateway {
-                arguments.extend([("vpc_endpoint_type", string("Gateway")), ("route_table_ids", to.ids(&endpoint.route_tables)?)]);
+                arguments
+                    .extend([("vpc_endpoint_type", string("Gateway")), ("route_table_ids", to.ids(&endpoint.route_tables)?)]);
             } else {
-                arguments.extend([("vpc_endpoint_type", string("Interface")), ("private_dns_enabled", endpoint.private_dns.to_string())]);
-                arguments.extend([("subnet_ids", to.ids(&endpoint.subnets)?), ("security_group_ids", to.ids(&endpoint.security_groups)?)]);
+                arguments.extend([
+                    ("vpc_endpoint_type", string("Interface")),
+                    ("private_dns_enabled", endpoint.private_dns.to_string()),
+                ]);
+                arguments.extend([
+                    ("subnet_ids", to.ids(&endpoint.subnets)?),
+                    ("security_group_ids", to.ids(&endpoint.security_groups)?),
+                ]);
             }
             arguments.extend(endpoint.policy.as_ref().map(|policy| ("policy", to.policy(policy))));
             Draft::created("aws_vpc_endpoint", id, arguments)
         }
         Item::EndpointTable { endpoint, table } => {
-            let (ids, arguments) = ([endpoint.as_str(), table.as_str()], vec![("vpc_endpoint_id", to.id(endpoint)?), ("route_table_id", to.id(table)?)]);
+            let (ids, arguments) = (
+                [endpoint.as_str(), table.as_str()],
+                vec![("vpc_endpoint_id", to.id(endpoint)?), ("route_table_id", to.id(table)?)],
+            );
             Draft::new("aws_vpc_endpoint_route_table_association", &ids, ids.join("/"), arguments)
         }
         Item::ScalingTag { scaling_group, key, value } => {
             let arguments = vec![("autoscaling_group_name", to.of(scaling_group, "name")?)];
             let tag = vec![("key", string(key)), ("value", string(value)), ("propagate_at_launch", "true".into())];
-            let draft = Draft::new("aws_autoscaling_group_tag", &[scaling_group, key], format!("{scaling_group},{key}"), arguments);
+            let draft =
+                Draft::new("aws_autoscaling_group_tag", &[scaling_group, key], format!("{scaling_group},{key}"), arguments);
             Draft { block: Some(("tag", hcl::assignments(&tag))), ..draft }
         }
         Item::InstanceTag { instance, key, value } => {
@@ -189,7 +224,8 @@ fn security_rule(group: &SecurityGroupId, rule: &SecurityRule, to: Expressions) 
 }
 
 fn acl_rule(acl: &AclId, entry: &AclEntry, to: Expressions) -> Option<Draft> {
-    let (number, egress, protocol) = (entry.number.to_string(), entry.direction == Direction::Egress, ec2::protocol(entry.traffic));
+    let (number, egress, protocol) =
+        (entry.number.to_string(), entry.direction == Direction::Egress, ec2::protocol(entry.traffic));
     let mut arguments = vec![
         ("network_acl_id", to.id(acl)?),
         ("rule_number", number.clone()),
