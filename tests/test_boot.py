@@ -1,11 +1,13 @@
 """Faults in launching an instance and in starting the kubelet. Exact advice is enough for most."""
 
+import base64
 from datetime import UTC, datetime
 
-from sim.judge import fault, healthy
+from sim.judge import fault, healthy, unsure
 from sim.world import REGISTRY, UNHEALTHY, ami
 
 BOOTSTRAP = "#!/bin/bash\nset -e\n/etc/eks/bootstrap.sh shop\n"
+AUTO_SCALING = "arn:aws:iam::123456789012:role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling"
 
 
 def launch_fails(w, group, message):
@@ -104,3 +106,95 @@ def test_ebs_key_policy(w):
         "Instance became unhealthy while waiting for instance to be in InService state. Termination Reason: Client.InvalidKMSKey.InvalidState: The KMS key provided is in an incorrect state",
     )
     fault(w, f"(?=.*AWSServiceRoleForAutoScaling).*{key['KeyId']}")
+
+
+def test_no_capacity(w):
+    w.cluster()
+    group = w.group(count=0)
+    launch_fails(
+        w, group, "We currently do not have sufficient m5.large capacity in the Availability Zone you requested (us-west-2a)."
+    )
+    fault(w, "no-capacity.*us-west-2a")
+
+
+def test_type_not_offered(w):
+    w.cluster()
+    w.group(managed=False, count=0)
+    healthy(w)
+    offering = {"InstanceType": "m5.large", "LocationType": "availability-zone", "Location": "us-west-2d"}
+    w.reply("ec2:DescribeInstanceTypeOfferings", {"InstanceTypeOfferings": [offering]})
+    fault(w, "type-not-offered.*us-west-2d")
+
+
+def test_architecture_mismatch(w):
+    w.cluster()
+    group = w.group(managed=False, count=0, InstanceType="m6g.large", ImageId=ami("al2023-arm64"))
+    healthy(w)
+    w.relaunch(group, ImageId=ami("al2023-x86_64"))
+    fault(w, r"m6g\.large is arm64")
+
+
+def test_image_deregistered(w):
+    w.cluster()
+    group = w.group(managed=False, count=0)
+    w.relaunch(group, ImageId="ami-0123456789abcdef0")
+    fault(w, "ami-0123456789abcdef0 does not exist")
+
+
+def test_ebs_key_disabled(w):
+    w.cluster()
+    key = w.kms.create_key()["KeyMetadata"]["Arn"]
+    w.kms.create_grant(KeyId=key, GranteePrincipal=AUTO_SCALING, Operations=["GenerateDataKeyWithoutPlaintext", "CreateGrant"])
+    w.group(
+        managed=False,
+        count=0,
+        BlockDeviceMappings=[{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 20, "Encrypted": True, "KmsKeyId": key}}],
+    )
+    healthy(w)
+    w.kms.disable_key(KeyId=key)
+    fault(w, "enable-key")
+
+
+def test_plain_image(w):
+    w.cluster()
+    group = w.group(managed=False)
+    w.relaunch(group, ImageId=ami("al2023-ami"))
+    fault(w, f"{ami('al2023-ami')} is not made for EKS")
+
+
+def test_malformed_node_config(w):
+    w.cluster()
+    group = w.group(managed=False, UserData=w.node_config().replace("\n", "\r\n"))
+    healthy(w)
+    w.relaunch(group, UserData=w.node_config().replace("    name:", "\tname:"))
+    fault(w, "not valid YAML")
+
+
+def test_reserved_label(w):
+    w.cluster(version="1.32")
+    script = BOOTSTRAP.rstrip() + " --kubelet-extra-args '--node-labels={}=true'"
+    group = w.group(managed=False, ImageId=ami("node-1.32"), UserData=script.format("node.kubernetes.io/worker"))
+    healthy(w)
+    w.relaunch(group, UserData=script.format("node-role.kubernetes.io/worker"))
+    fault(w, "node-role.kubernetes.io/worker")
+
+
+def test_tags_in_metadata(w):
+    w.cluster()
+    group = w.group(managed=False, count=0)
+    w.relaunch(group, MetadataOptions={"HttpEndpoint": "enabled", "InstanceMetadataTags": "enabled"})
+    fault(w, "InstanceMetadataTags")
+
+
+def test_script_that_cannot_be_followed(w):
+    """The script may join the node in its own way, so only the console can settle it."""
+    w.cluster()
+    group = w.group(managed=False, UserData="#!/bin/bash\n/opt/platform/join\n")
+    healthy(w)
+    w.fail(group)
+    unsure(w, "cannot follow")
+    console = b'[ 5.2] nodeadm[1520]: fatal Command failed {"error": "no config in chain"}\n'
+    w.reply(
+        "ec2:GetConsoleOutput", {"InstanceId": group.instances[0]["InstanceId"], "Output": base64.b64encode(console).decode()}
+    )
+    fault(w, "no config in chain")

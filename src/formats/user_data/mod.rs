@@ -95,9 +95,6 @@ impl Reader {
                 self.flaw(Some(Family::Al2023), "there is white space before the MIME headers");
             }
             self.mime(text, depth)?
-        } else if text.contains("<powershell>") || text.contains("<script>") {
-            script::powershell(text, &mut self.data);
-            Form::PowerShell
         } else if text.starts_with("#!") || text.starts_with("#cloud-boothook") {
             script::shell(text, &mut self.data);
             Form::Script
@@ -105,6 +102,9 @@ impl Reader {
             self.data.opaque |= text.starts_with("#include") || text.contains("encoding:");
             script::shell(text, &mut self.data);
             Form::CloudConfig
+        } else if regex!(r"(?im)^\s*<(powershell|script)>").is_match(text) {
+            script::powershell(text, &mut self.data);
+            Form::PowerShell
         } else if text.contains("node.eks.aws/") || regex!(r"(?m)^kind: *NodeConfig").is_match(text) {
             settings::node_config(text, &mut self.data);
             Form::NodeConfig

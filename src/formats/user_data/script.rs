@@ -44,17 +44,35 @@ pub fn shell(script: &str, data: &mut UserData) {
         } else if let Some(arguments) =
             capture(regex!(r"^(?:- +)?(?:(?:sudo|exec|bash|sh|/bin/bash) +)*/etc/eks/bootstrap\.sh(.*)"), line)
         {
-            data.bootstraps.push(bootstrap_call(arguments, &variables));
+            add_call(data, bootstrap_call(arguments, &variables));
         } else if regex!(r"\bnodeadm +init\b").is_match(line) {
             data.opaque = true;
             data.bootstraps.push(nodeadm_call());
         } else {
+            for assigned in regex!(r"(\w+)\+?=").captures_iter(line).filter_map(|found| found.get(1)) {
+                variables.insert(assigned.as_str(), None);
+            }
             let is_harmless = |command: &str| command.split_whitespace().next().is_none_or(|name| HARMLESS.contains(&name));
             data.opaque |= line.contains("$(")
                 || line.contains('`')
                 || !line.split([';', '|']).flat_map(|it| it.split("&&")).all(is_harmless);
         }
     }
+}
+
+/// Which of two different calls runs depends on control flow.
+fn add_call(data: &mut UserData, mut call: Bootstrap) {
+    if let Some(earlier) = data.bootstraps.pop_if(|earlier| earlier.family == call.family) {
+        for (own, other) in
+            [(&mut call.cluster, earlier.cluster), (&mut call.host, earlier.host), (&mut call.certificate, earlier.certificate)]
+        {
+            if *own != other {
+                *own = Given::Computed;
+            }
+        }
+        call.labels.retain(|label| earlier.labels.contains(label));
+    }
+    data.bootstraps.push(call);
 }
 
 /// Its NodeConfig is a file that the script or the image provides.

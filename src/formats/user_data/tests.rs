@@ -70,6 +70,23 @@ fn a_script_that_runs_something_else_is_opaque() {
 }
 
 #[test]
+fn what_depends_on_control_flow_is_computed() {
+    for body in [
+        "if prod; then\n/etc/eks/bootstrap.sh blue\nelse\n/etc/eks/bootstrap.sh green\nfi",
+        "NAME=blue\n[ -f /name ] && NAME=$(cat /name)\n/etc/eks/bootstrap.sh $NAME",
+    ] {
+        assert_eq!(cluster_of(&format!("#!/bin/bash\n{body}")), (Family::Al2, Given::Computed));
+    }
+}
+
+/// cloud-init converts line endings before it runs a script.
+#[test]
+fn a_shell_script_may_have_crlf_and_hold_markup() {
+    let data = read(b"#!/bin/bash\r\ncat >index.html <<E\r\n<script>\r\nE\r\n/etc/eks/bootstrap.sh blue\r\n").unwrap();
+    assert_eq!((data.form, data.flaws, &data.bootstraps[0].cluster), (Form::Script, Vec::new(), &Given::Is("blue".into())));
+}
+
+#[test]
 fn limits_give_a_gap() {
     assert!(read(&gzip(&vec![b' '; 2 << 20])).unwrap_err().reason.contains("1 MB"));
     let nested = (0..12).fold(CONFIG.as_bytes().to_vec(), |bytes, _| gzip(&bytes));

@@ -59,7 +59,7 @@ impl<'w> Config<'w> {
         match self.express(step.changes) {
             Some((key, _)) if is_new => Piece::comment([format!("Below: {key}")]),
             Some((key, command)) => {
-                Piece::comment([format!("Below: {key}. Run:"), format!("  eksctl {command} --config-file FILE")])
+                Piece::comment([format!("Below: {key}. Run:"), format!("eksctl {command} --config-file FILE")])
             }
             None => step.as_commands("eksctl cannot express this. Run:"),
         }

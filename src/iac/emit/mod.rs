@@ -151,8 +151,8 @@ impl Writer<'_> {
 impl Step<'_> {
     /// A comment that introduces the step's commands with these words.
     fn as_commands(&self, introduction: &str) -> Piece {
-        let commands = self.commands.lines().map(|line| format!("  {line}"));
-        Piece::comment([introduction.to_owned()].into_iter().chain(commands))
+        // Not indented, because a quoted word of several lines must come out the same once the comment signs are gone.
+        Piece::comment([introduction].into_iter().chain(self.commands.lines()))
     }
 }
 

@@ -132,7 +132,7 @@ fn removals() {
     insta::assert_snapshot!(parsed(Form::AwsCli, &removals, &world));
     for form in [Form::Terraform, Form::Eksctl, Form::Kubernetes] {
         let text = parsed(form, &removals, &world);
-        assert!(text.contains("#   aws ec2 delete-route ") && !text.contains("\nresource "), "{text}");
+        assert!(text.contains("# aws ec2 delete-route ") && !text.contains("\nresource "), "{text}");
     }
 }
 

@@ -50,7 +50,7 @@ fn kinds(reported: &Reported) -> [Kind; 7] {
     [
         Kind {
             name: "launch template",
-            said: regex!(r"(?i)LaunchTemplate\w*\.?(Version)?NotFound|launch template.{0,80} does not exist"),
+            said: regex!(r"(?i)LaunchTemplate\w*\.?(Version)?NotFound|launch template.* does not exist"),
             id: regex!(r"\b(lt-[0-9a-f]+)"),
             absent: template,
             may_be_elsewhere: false,
@@ -94,7 +94,7 @@ fn kinds(reported: &Reported) -> [Kind; 7] {
         },
         Kind {
             name: "key pair",
-            said: regex!(r"(?i)InvalidKeyPair|key pair '?.{1,255} does not exist"),
+            said: regex!(r"(?i)InvalidKeyPair|key pair .* does not exist"),
             id: regex!(r"key pair '([^']+)'"),
             absent: None,
             may_be_elsewhere: false,

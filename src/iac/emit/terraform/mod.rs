@@ -55,7 +55,8 @@ impl<'w> Configuration<'w> {
         }
         let arguments = kinds.map(|context| template::render("argument.tf", context)).collect::<Result<Vec<_>>>()?;
         let commands = step.as_commands("Or, outside Terraform:").comment;
-        let commands = commands.into_iter().filter(|_| !self.world.scope.is_planned());
+        let is_live = !self.world.scope.is_planned() && step.changes.iter().all(|change| change.symbols().is_empty());
+        let commands = commands.into_iter().filter(|_| is_live);
         Ok(Piece::comment(arguments.iter().flat_map(|text| text.lines()).map(str::to_owned).chain(commands)))
     }
 
