@@ -8,6 +8,8 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use yamlpath::{Component, Document, FeatureKind, Route};
 
+use super::text::regex;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step<'a> {
     Key(&'a str),
@@ -20,41 +22,50 @@ pub struct Uneditable;
 
 type Edited = Result<String, Uneditable>;
 
+#[derive(Clone, Copy, Debug)]
+pub enum Edit<'a> {
+    Set(&'a Value),
+    Append(&'a Value),
+}
+
+impl Edit<'_> {
+    /// Makes the edit in parsed data.
+    pub fn make(self, data: &mut Value, path: &[Step]) -> Result<(), Uneditable> {
+        self.make_at(slot(data, path)?);
+        Ok(())
+    }
+
+    fn make_at(self, slot: &mut Value) {
+        match (self, slot) {
+            (Self::Set(value), slot) => *slot = value.clone(),
+            (Self::Append(item), Value::Array(items)) => items.push(item.clone()),
+            (Self::Append(item), slot) => *slot = json!([item]),
+        }
+    }
+}
+
 /// Sets a scalar, adding the keys that lead to it.
 pub fn set(text: &str, path: &[Step], value: &Value) -> Edited {
-    let yaml = Yaml::parse(text)?;
-    let edited = match (yaml.at(path), yaml.span(path)) {
-        (Some(old), _) if old == value => return Ok(text.to_owned()),
-        (Some(old), Some((span, _))) if !old.is_null() => {
-            let quote = text[span.clone()].chars().next().filter(|c| matches!(c, '"' | '\''));
-            let new = match (quote, value.as_str()) {
-                (Some('\''), Some(value)) => format!("'{}'", value.replace('\'', "''")),
-                (Some(_), _) => value.to_string(),
-                _ if yaml.is_in_flow(path) && value.as_str().is_some_and(|it| it.contains(['{', '[', ','])) => value.to_string(),
-                _ => block(value)?.trim_end().to_owned(),
-            };
-            splice(text, span, &new)
-        }
-        _ => yaml.add(path, value.clone())?,
-    };
-    yaml.confirm(edited, path, |slot| *slot = value.clone())
+    Yaml::parse(text)?.confirmed(path, Edit::Set(value))
 }
 
 /// Adds an item at the end of a list, adding the list if there is none.
 pub fn append(text: &str, path: &[Step], item: &Value) -> Edited {
+    Yaml::parse(text)?.confirmed(path, Edit::Append(item))
+}
+
+/// Edits the anchor that a path leads to, and so every alias of it. The caller must check what changed.
+pub fn through_anchors(text: &str, path: &[Step], edit: Edit) -> Edited {
+    Yaml::parse(text)?.edited(path, edit)
+}
+
+/// Writes a value in place of the alias that a key has.
+pub fn replace_alias(text: &str, path: &[Step], value: &Value) -> Edited {
     let yaml = Yaml::parse(text)?;
-    let edited = match (yaml.at(path), yaml.span(path)) {
-        (Some(Value::Array(items)), Some((span, FeatureKind::FlowSequence))) => {
-            let last = items.len().checked_sub(1).and_then(|last| yaml.span(&[path, &[Step::Index(last)]].concat()));
-            yaml.extend_flow(span, last.map(|(last, _)| last), &item.to_string())
-        }
-        (Some(Value::Array(_)), Some((span, _))) => yaml.extend_block(span, &json!([item]))?,
-        _ => yaml.add(path, json!([item]))?,
-    };
-    yaml.confirm(edited, path, |slot| match slot {
-        Value::Array(items) => items.push(item.clone()),
-        _ => *slot = json!([item]),
-    })
+    let key = yaml.key_span(path).ok_or(Uneditable)?;
+    let alias = regex!(r"^:[ \t]+\*[^\s,\]}]+").find(&text[key.end..]).ok_or(Uneditable)?;
+    let edited = set(&splice(text, key.end..key.end + alias.end(), ":"), path, value)?;
+    yaml.confirm(edited, path, |slot| *slot = value.clone())
 }
 
 /// Takes out a list's item or a mapping's key. Comments on lines of their own stay.
@@ -112,6 +123,34 @@ impl<'a> Yaml<'a> {
         let data: Value = serde_yaml::from_str(text).or(Err(Uneditable))?;
         let tree = if data.is_null() { None } else { Some(Document::new(text).or(Err(Uneditable))?) };
         Ok(Self { text, data, tree, newline: if text.contains("\r\n") { "\r\n" } else { "\n" } })
+    }
+
+    fn confirmed(self, path: &[Step], edit: Edit) -> Edited {
+        let edited = self.edited(path, edit)?;
+        self.confirm(edited, path, |slot| edit.make_at(slot))
+    }
+
+    fn edited(&self, path: &[Step], edit: Edit) -> Edited {
+        Ok(match (edit, self.at(path), self.span(path)) {
+            (Edit::Set(value), Some(old), _) if old == value => self.text.to_owned(),
+            (Edit::Set(value), _, Some((span, _))) => {
+                let quote = self.text[span.clone()].chars().next().filter(|c| matches!(c, '"' | '\''));
+                let new = match (quote, value.as_str()) {
+                    (Some('\''), Some(value)) => format!("'{}'", value.replace('\'', "''")),
+                    (Some(_), _) => value.to_string(),
+                    _ if self.is_in_flow(path) => flow(value),
+                    _ => block(value)?.trim_end().to_owned(),
+                };
+                splice(self.text, span, &new)
+            }
+            (Edit::Set(value), ..) => self.add(path, value.clone())?,
+            (Edit::Append(item), Some(Value::Array(items)), Some((span, FeatureKind::FlowSequence))) => {
+                let last = items.len().checked_sub(1).and_then(|last| self.span(&[path, &[Step::Index(last)]].concat()));
+                self.extend_flow(span, last.map(|(last, _)| last), &item.to_string())
+            }
+            (Edit::Append(item), Some(Value::Array(_)), Some((span, _))) => self.extend_block(span, &json!([item]))?,
+            (Edit::Append(item), ..) => self.add(path, json!([item]))?,
+        })
     }
 
     fn at(&self, path: &[Step]) -> Option<&Value> {
@@ -197,14 +236,7 @@ impl<'a> Yaml<'a> {
     }
 
     fn confirm(mut self, edited: String, path: &[Step], intend: impl FnOnce(&mut Value)) -> Edited {
-        let mut slot = &mut self.data;
-        for step in path {
-            slot = match *step {
-                Step::Key(key) if slot.is_object() || slot.is_null() => &mut slot[key],
-                Step::Index(index) => slot.get_mut(index).ok_or(Uneditable)?,
-                Step::Key(_) => return Err(Uneditable),
-            };
-        }
+        let slot = slot(&mut self.data, path)?;
         intend(slot);
         // A block list that loses its last item reads as null.
         let emptied = slot.as_array().is_some_and(Vec::is_empty);
@@ -214,6 +246,20 @@ impl<'a> Yaml<'a> {
         }
         if found.data == self.data { Ok(edited) } else { Err(Uneditable) }
     }
+}
+
+fn slot<'v>(data: &'v mut Value, path: &[Step]) -> Result<&'v mut Value, Uneditable> {
+    path.iter().try_fold(data, |slot, step| match *step {
+        Step::Key(key) if slot.is_object() || slot.is_null() => Ok(&mut slot[key]),
+        Step::Index(index) => slot.get_mut(index).ok_or(Uneditable),
+        Step::Key(_) => Err(Uneditable),
+    })
+}
+
+/// A value inside brackets or braces, where only a plain word may go unquoted.
+fn flow(value: &Value) -> String {
+    let is_word = |text: &&str| regex!(r"^[\w.-]+$").is_match(text) && block(value).is_ok_and(|plain| plain.trim_end() == *text);
+    value.as_str().filter(is_word).map_or_else(|| value.to_string(), str::to_owned)
 }
 
 fn route<'a>(path: &[Step<'a>]) -> Route<'a> {

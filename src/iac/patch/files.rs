@@ -1,0 +1,133 @@
+//! The edited files: read with every byte kept, shown as a diff, and written together.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use similar::{DiffOp, TextDiff, udiff::UnifiedHunkHeader};
+
+use crate::formats::file::{self, MEGABYTE};
+use crate::formats::text::{message, printable};
+
+const MAX_FILE: u64 = 8 * MEGABYTE;
+const CONTEXT: usize = 3;
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+#[derive(Clone, Debug)]
+pub struct Original {
+    pub path: PathBuf,
+    /// As diffs and messages name it.
+    pub name: String,
+    /// Without the byte order mark.
+    pub text: String,
+    mark: &'static str,
+}
+
+#[derive(Debug)]
+pub struct EditedFile {
+    pub original: Original,
+    pub text: String,
+    /// Variables that are declared sensitive.
+    pub secret_names: BTreeSet<String>,
+}
+
+impl Original {
+    pub fn read(path: &Path, name: String) -> Result<Self> {
+        let found = path.metadata().with_context(|| format!("cannot open {name}"))?;
+        ensure!(found.is_file(), "{name} is not a regular file");
+        ensure!(found.len() <= MAX_FILE, "{name} is larger than the limit of {} MB", MAX_FILE / MEGABYTE);
+        let bytes = fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let text = String::from_utf8(bytes).map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
+        let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK } else { "" };
+        Ok(Self { path: path.to_owned(), name, text: text[mark.len()..].to_owned(), mark })
+    }
+
+    /// Whether its opening comments say that a program writes it.
+    pub fn is_generated(&self) -> bool {
+        let opening =
+            self.text.lines().map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', '/', '*', '-']));
+        let says = |line: &str| {
+            crate::formats::text::regex!(r"(?i)\bdo not edit\b|@generated|^\W*(this file (is|was) |code )?(auto-?|automatically )?generated (by|from|file)\b").is_match(line)
+        };
+        // `terraform plan -generate-config-out` writes a first draft for people to own.
+        opening.filter(|line| !line.contains("__generated__")).any(says)
+    }
+
+    fn whole(&self, text: &str) -> String {
+        [self.mark, text].concat()
+    }
+}
+
+impl EditedFile {
+    /// A unified diff for `git apply`, and whether a hunk had to go without the line after it.
+    pub fn diff(&self) -> (String, bool) {
+        let (before, after) = (self.original.whole(&self.original.text), self.original.whole(&self.text));
+        let (old, new): (Vec<_>, Vec<_>) = (before.split_inclusive('\n').collect(), after.split_inclusive('\n').collect());
+        let (lines, name) = (TextDiff::configure().diff_slices(&old, &new), printable(&self.original.name));
+        let end = if name.contains(' ') { "\t" } else { "" };
+        let (mut diff, mut cut_short) = (format!("--- a/{name}{end}\n+++ b/{name}{end}\n"), false);
+        for hunk in self.hunks(lines.ops(), &old) {
+            cut_short |=
+                hunk.last().is_some_and(|last| !matches!(last, DiffOp::Equal { .. }) && last.old_range().end < old.len());
+            diff += &format!("{}\n", UnifiedHunkHeader::new(&hunk));
+            for change in hunk.iter().flat_map(|operation| lines.iter_changes(operation)) {
+                let unfinished = if change.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+                diff += &format!("{}{}{unfinished}", change.tag(), change.value());
+            }
+        }
+        (diff, cut_short)
+    }
+
+    /// Context stops before a line that may hold a secret.
+    fn hunks(&self, operations: &[DiffOp], old: &[&str]) -> Vec<Vec<DiffOp>> {
+        let mut hunks = vec![Vec::new()];
+        for (position, operation) in operations.iter().enumerate() {
+            let mut add = |operation: DiffOp| hunks.last_mut().into_iter().for_each(|hunk: &mut Vec<_>| hunk.push(operation));
+            let DiffOp::Equal { old_index, new_index, len } = *operation else {
+                add(*operation);
+                continue;
+            };
+            let (same, shown) = (&old[old_index..old_index + len], |line: &&&str| !self.is_secret(line));
+            let head = if position == 0 { 0 } else { same.iter().take(CONTEXT).take_while(shown).count() };
+            let tail =
+                if position + 1 == operations.len() { 0 } else { same.iter().rev().take(CONTEXT).take_while(shown).count() };
+            let part = |skip: usize, len: usize| {
+                (len > 0).then_some(DiffOp::Equal { old_index: old_index + skip, new_index: new_index + skip, len })
+            };
+            if head + tail >= len {
+                add(*operation);
+            } else {
+                part(0, head).into_iter().for_each(add);
+                hunks.push(part(len - tail, tail).into_iter().collect());
+            }
+        }
+        hunks.retain(|hunk| hunk.iter().any(|operation| !matches!(operation, DiffOp::Equal { .. })));
+        hunks
+    }
+
+    fn is_secret(&self, line: &str) -> bool {
+        let (key, value) = line.split_once('=').map_or(("", line), |(key, value)| (key.trim(), value.trim()));
+        let is_reference = ["var.", "local.", "data.", "module.", "aws_"].iter().any(|start| value.starts_with(start));
+        self.secret_names.contains(key) || (!is_reference && key != "http_tokens" && message(line).contains("[redacted]"))
+    }
+}
+
+/// Writes all the files or none.
+pub fn write_all(files: &[EditedFile]) -> Result<()> {
+    for EditedFile { original, .. } in files {
+        let (name, now) = (&original.name, Original::read(&original.path, original.name.clone())?);
+        ensure!(now.text == original.text, "{name} changed while eksfix was working; nothing was written. Run the command again");
+        ensure!(!original.path.metadata()?.permissions().readonly(), "{name} is read-only; nothing was written");
+    }
+    for (done, edited) in files.iter().enumerate() {
+        if let Err(error) = file::write(&edited.original.path, &edited.original.whole(&edited.text)) {
+            for EditedFile { original, .. } in &files[..done] {
+                let restored = file::write(&original.path, &original.whole(&original.text));
+                restored.with_context(|| format!("{error:#}, and {} keeps its edit", original.name))?;
+            }
+            return Err(error.context("nothing was written"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Rules of security groups and network ACLs, in the style that the group or ACL already has.
+
+use crate::change::Change;
+use crate::iac::patch::Placed;
+use crate::iac::patch::hcl::Expr;
+use crate::iac::patch::terraform::editor::Editor;
+use crate::iac::patch::terraform::model::{Place, Registry, Site, Value};
+use crate::iac::patch::terraform::refer::identifier;
+use crate::world::*;
+
+const PEER_KEYS: [&str; 9] = [
+    "cidr_blocks",
+    "ipv6_cidr_blocks",
+    "cidr_ipv4",
+    "cidr_ipv6",
+    "prefix_list_ids",
+    "prefix_list_id",
+    "security_groups",
+    "source_security_group_id",
+    "referenced_security_group_id",
+];
+
+fn ports(traffic: Traffic) -> [(&'static str, Expr); 3] {
+    let (protocol, from, to) = match traffic.protocol {
+        Protocol::All => ("-1".into(), 0, 0),
+        protocol => (wire_name(&protocol), traffic.from, traffic.to),
+    };
+    [("protocol", Expr::text(protocol)), ("from_port", Expr::code(from)), ("to_port", Expr::code(to))]
+}
+
+fn words(rule: &SecurityRule) -> String {
+    let port = if rule.traffic.protocol == Protocol::All { String::new() } else { rule.traffic.from.to_string() };
+    format!("{} {} {port}", wire_name(&rule.direction), wire_name(&rule.traffic.protocol))
+}
+
+/// Whether a rule that is written in any of the provider's or the module's spellings lets the traffic through.
+fn allows(editor: &Editor, written: &Value, group: &SecurityGroupId, rule: &SecurityRule) -> bool {
+    let Value::Map(fields) = written else { return false };
+    let number = |key| fields.get(key).and_then(Value::number);
+    let protocol = fields.get("protocol").or(fields.get("ip_protocol")).map(|protocol| Value::join(vec![protocol.clone()]));
+    let covers = |protocol: &str| Traffic::parse(protocol, number("from_port"), number("to_port")).covers(rule.traffic);
+    let is_on = |key: &str| fields.get(key).and_then(Value::flag) == Some(true);
+    let peers = Value::List(PEER_KEYS.iter().filter_map(|key| fields.get(*key).cloned()).collect());
+    let has_peer = match &rule.peer {
+        Peer::Cidr(net) => {
+            peers.all().iter().filter_map(|peer| peer.text()?.parse::<ipnet::IpNet>().ok()).any(|peer| peer.contains(net))
+        }
+        Peer::PrefixList(id) => peers.holds(id.as_str()),
+        Peer::Group(id) => {
+            (id == group && is_on("self")) || editor.is_id(&peers, id.as_str()) || module_flag(editor, id).is_some_and(is_on)
+        }
+    };
+    let way = fields.get("type").and_then(Value::text);
+    has_peer
+        && way.is_none_or(|way| way == wire_name(&rule.direction))
+        && protocol.as_ref().and_then(Value::text).is_some_and(covers)
+}
+
+/// How a rule in the eks module's inputs names one of the module's own groups.
+fn module_flag(editor: &Editor, id: &SecurityGroupId) -> Option<&'static str> {
+    match editor.security_group(id).ok()?.inner.as_str() {
+        "aws_security_group.cluster[0]" => Some("source_cluster_security_group"),
+        "aws_security_group.node[0]" => Some("source_node_security_group"),
+        _ => None,
+    }
+}
+
+/// The argument that names the other side. `groups` is its name for a security group, and is plural if it takes a list.
+fn peer(
+    editor: &Editor,
+    user: &Site,
+    group: &SecurityGroupId,
+    rule: &SecurityRule,
+    groups: &'static str,
+) -> Placed<(&'static str, Expr)> {
+    Ok(match &rule.peer {
+        Peer::Cidr(net) => {
+            (if net.addr().is_ipv4() { "cidr_blocks" } else { "ipv6_cidr_blocks" }, Expr::List(vec![Expr::text(net.to_string())]))
+        }
+        Peer::PrefixList(id) => ("prefix_list_ids", Expr::List(vec![Expr::text(id)])),
+        Peer::Group(id) if id == group => ("self", Expr::code(true)),
+        Peer::Group(id) if groups.ends_with('s') => (groups, Expr::List(vec![editor.id_for(user, id.as_str())?])),
+        Peer::Group(id) => (groups, editor.id_for(user, id.as_str())?),
+    })
+}
+
+/// The inline blocks of one direction, which remove every rule that they lack. Generated ones are refused.
+fn inline<'a>(editor: &Editor<'a>, owner: &Site, way: &str) -> Placed<Vec<Place<'a>>> {
+    let body = editor.block(owner)?;
+    let blocks = if owner.inner.is_empty() { body.blocks(way) } else { Vec::new() };
+    match body.dynamic(way).or(body.get(way).filter(|_| blocks.is_empty())).filter(|_| owner.inner.is_empty()) {
+        Some(generated) => Err(generated.refusal(format!("these {way} rules are generated, and they remove any other"))),
+        None => Ok(blocks),
+    }
+}
+
+pub fn security_rule(editor: &Editor, change: &Change, id: &SecurityGroupId, rule: &SecurityRule) -> Placed {
+    let (config, way) = (editor.config, wire_name(&rule.direction));
+    let owner = editor.network_referent(id.as_str()).map_or_else(|| editor.security_group(id), |(site, _)| site)?;
+    let value_of = |site: &Site, body: Place| config.value_in(&config.scope(site), body.node);
+    for site in ["aws_security_group_rule".into(), format!("aws_vpc_security_group_{way}_rule")]
+        .iter()
+        .flat_map(|kind: &String| config.resources(kind))
+    {
+        if editor.is_id(&config.argument(&site, &["security_group_id"]), id.as_str())
+            && allows(editor, &value_of(&site, editor.block(&site)?), id, rule)
+        {
+            return if site.kind() == "aws_security_group_rule" { editor.import_declared(change, &site) } else { Ok(()) };
+        }
+    }
+    if let Some(exclusive) = editor.referring("aws_vpc_security_group_rules_exclusive", &["security_group_id"], &owner).first() {
+        return editor.refuse(exclusive, "this removes every rule that it does not list; declare the rule and list it here");
+    }
+    let blocks = inline(editor, &owner, &way)?;
+    if blocks.iter().any(|block| allows(editor, &value_of(&owner, *block), id, rule)) {
+        return Ok(());
+    }
+    if !blocks.is_empty() || owner.kind() == "aws_default_security_group" {
+        editor.check_alone(&owner, &[])?;
+        let fields = ports(rule.traffic).into_iter().chain([peer(editor, &owner, id, rule, "security_groups")?]);
+        return editor.add_field(editor.block(&owner)?, &way, &Expr::block(fields));
+    }
+    let input = match module_flag(editor, id).filter(|_| config.registry(&owner) == Some(Registry::Eks)) {
+        Some("source_node_security_group") => "node_security_group_additional_rules".into(),
+        Some(_) => config.cluster_input(&owner, "security_group_additional_rules"),
+        None => return editor.create(change, &owner, &format!("{} {}", owner.name(), words(rule))).map(drop),
+    };
+    if config.argument(&owner, &[&input]).all().iter().any(|written| allows(editor, written, id, rule)) {
+        return Ok(());
+    }
+    let other = if let Peer::Group(other) = &rule.peer { Some(other).filter(|other| *other != id) } else { None };
+    // The cluster's own group is an output of the module, so it cannot be an input. An import needs a resource without a description.
+    if editor.task.applied
+        || other.is_some_and(|other| editor.world.cluster().is_ok_and(|cluster| cluster.security_group == *other))
+    {
+        return editor.create(change, &owner, &words(rule)).map(drop);
+    }
+    editor.check_alone(&owner, &[])?;
+    let peer = match other.and_then(|other| module_flag(editor, other)) {
+        Some(flag) => (flag, Expr::code(true)),
+        None => peer(editor, &owner, id, rule, "source_security_group_id")?,
+    };
+    let key = editor.unused_key(&owner, &input, &identifier(&format!("eksfix {}", words(rule))));
+    editor.insert(
+        &owner,
+        &[&input],
+        &key,
+        Expr::object([("type", Expr::text(way))].into_iter().chain(ports(rule.traffic)).chain([peer])),
+    )
+}
+
+pub fn acl_entry(editor: &Editor, change: &Change, id: &AclId, entry: &AclEntry) -> Placed {
+    let (config, acl, way) = (editor.config, editor.acl(id)?, wire_name(&entry.direction));
+    let blocks = inline(editor, &acl, &way)?;
+    if acl.inner.starts_with("aws_default_network_acl") {
+        return editor
+            .refuse(&acl, format!("this module lists the default ACL's rules; add the rule to default_network_acl_{way}"));
+    }
+    if blocks.is_empty() && acl.kind() != "aws_default_network_acl" {
+        return editor.create(change, &acl, &format!("{} {way} {}", acl.name(), entry.number)).map(drop);
+    }
+    let has_number = |block: &&Place| block.get("rule_no").and_then(|it| config.value(it).number()) == Some(entry.number.into());
+    match blocks.iter().find(has_number) {
+        Some(same) if change.before.is_none() && config.value(*same).holds(&entry.cidr.to_string()) => return Ok(()),
+        Some(other) => return Err(other.refusal(format!("this rule has the number {} already", entry.number))),
+        None => editor.check_alone(&acl, &[])?,
+    }
+    let range = (if entry.cidr.addr().is_ipv4() { "cidr_block" } else { "ipv6_cidr_block" }, Expr::text(entry.cidr.to_string()));
+    let fields =
+        [("rule_no", Expr::code(entry.number)), ("action", Expr::text(if entry.allow { "allow" } else { "deny" })), range];
+    editor.add_field(editor.block(&acl)?, &way, &Expr::block(fields.into_iter().chain(ports(entry.traffic))))
+}

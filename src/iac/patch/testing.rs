@@ -1,0 +1,77 @@
+//! Patches files in a temporary folder.
+
+use std::fs;
+
+use itertools::Itertools;
+use tempfile::TempDir;
+
+use super::{Outcome, Patch, Source, Task, write_all};
+use crate::change::{Change, Item, Setting};
+use crate::world::{Principal, World};
+
+pub struct Files {
+    pub folder: TempDir,
+    /// What PATH is, below the folder.
+    pub path: &'static str,
+}
+
+pub fn adding(items: impl IntoIterator<Item = Item>) -> Task {
+    Task { title: "a fix".into(), changes: items.into_iter().map(Change::add).collect(), settings: Vec::new(), applied: false }
+}
+
+pub fn setting(setting: Setting) -> Task {
+    Task { settings: vec![setting], ..adding([]) }
+}
+
+pub fn attaching(world: &World, role: &str, policy: &str) -> Task {
+    adding([Item::Attachment { principal: Principal::role(role), policy: world.scope.managed_policy(policy) }])
+}
+
+impl Files {
+    pub fn new(path: &'static str, files: &[(&str, &str)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        for (name, text) in files {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        Self { folder, path }
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.folder.path().join(name)).unwrap()
+    }
+
+    pub fn patch(&self, world: &World, tasks: &[Task]) -> anyhow::Result<Patch> {
+        let state = Some(self.folder.path().join("state.json")).filter(|state| state.exists());
+        Source::open(&self.folder.path().join(self.path), state.as_deref())?.patch(tasks, world)
+    }
+
+    /// Writes the patch and gives its changed lines. Every task must be placed, and a second patch must be empty.
+    #[track_caller]
+    pub fn changed(&self, world: &World, tasks: &[Task]) -> String {
+        let patch = self.patch(world, tasks).unwrap();
+        assert!(patch.outcomes.iter().all(|outcome| *outcome == Outcome::Patched), "{:#?}", patch.outcomes);
+        write_all(&patch.files).unwrap();
+        let lines = |patch: &Patch| {
+            let diff = patch.files.iter().map(|file| file.diff().0).join("");
+            diff.lines()
+                .filter(|line| line.starts_with(['+', '-']) && !line.starts_with("+++") && !line.starts_with("---"))
+                .join("\n")
+        };
+        let again = self.patch(world, tasks).unwrap();
+        assert_eq!(lines(&again), "", "the second patch, after\n{}", lines(&patch));
+        assert!(again.outcomes.iter().all(|outcome| *outcome == Outcome::AlreadyThere), "{:#?}", again.outcomes);
+        lines(&patch)
+    }
+
+    /// `FILE:LINE: why`, for a task that must change nothing.
+    #[track_caller]
+    pub fn refused(&self, world: &World, task: Task) -> String {
+        let patch = self.patch(world, &[task]).unwrap();
+        let [Outcome::Refused { refusal, snippet }] = patch.outcomes.as_slice() else { panic!("not refused: {patch:#?}") };
+        assert!(patch.files.is_empty() && !snippet.is_empty());
+        let at = refusal.location.as_ref().unwrap();
+        format!("{}:{}: {}", at.file, at.line, refusal.why)
+    }
+}
