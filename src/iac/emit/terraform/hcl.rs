@@ -9,7 +9,11 @@ use crate::world::*;
 
 /// A literal in which nothing is interpolated.
 pub fn string(text: &str) -> String {
-    quoted(text).replace("${", "$${").replace("%{", "%%{")
+    without_templates(&quoted(text))
+}
+
+pub fn without_templates(text: &str) -> String {
+    text.replace("${", "$${").replace("%{", "%%{")
 }
 
 pub fn list(items: impl IntoIterator<Item = String>) -> String {

@@ -117,7 +117,7 @@ impl<'w> Configuration<'w> {
                 ("cidrs", world.scope.cluster.to_string(), hcl::list(cidrs.iter().filter_map(|cidr| to.cidr(cidr))))
             }
             Item::PrivateEndpoint => ("private", world.scope.cluster.to_string(), is_set()?),
-            Item::Mapping { .. } => ("mappings", AWS_AUTH.into(), heredoc(map_roles(world).ok()?)),
+            Item::Mapping { .. } => ("mappings", AWS_AUTH.into(), heredoc(map_roles(world).ok()?, world, to)),
             Item::DnsSupport { vpc } => ("enable_dns_support", vpc.to_string(), is_set()?),
             Item::DnsHostnames { vpc } => ("enable_dns_hostnames", vpc.to_string(), is_set()?),
             Item::PublicAddresses { subnet } => ("public_addresses", subnet.to_string(), is_set()?),
@@ -133,6 +133,11 @@ impl<'w> Configuration<'w> {
     }
 }
 
-fn heredoc(text: &str) -> String {
-    format!("<<-YAML\n{}\nYAML", hcl::indented(&text.replace("${", "$${").replace("%{", "%%{")))
+/// Text in which only the symbols of planned roles are interpolated.
+fn heredoc(text: &str, world: &World, to: Expressions) -> String {
+    let planned = world.iam.identities.known().map(|(_, role)| &role.arn).filter(|arn| arn.is_symbol());
+    let text = planned.fold(hcl::without_templates(text), |text, arn| {
+        text.replace(&hcl::without_templates(arn.as_str()), &format!("${{{}}}", to.of(arn, "arn").unwrap_or_default()))
+    });
+    format!("<<-YAML\n{}\nYAML", hcl::indented(&text))
 }
