@@ -1,5 +1,7 @@
 //! What a log and failed stacks say of an attempt that went wrong.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +20,14 @@ pub struct History {
     pub instance_types: Vec<InstanceType>,
     /// eksctl was told `withOIDC: true`.
     pub with_oidc: bool,
+    /// The groups that the attempt set out to create.
+    pub groups: BTreeMap<GroupName, LoggedGroup>,
+    /// What the attempt creates, as CloudFormation or Terraform names the types.
+    pub resource_types: BTreeSet<String>,
+    pub clues: BTreeSet<Clue>,
     pub failures: Vec<Failure>,
+    /// Those of the log's other clusters, in case the user chooses one of them.
+    pub other_failures: BTreeMap<ClusterName, Vec<Failure>>,
     /// Who ran the creation.
     pub caller: Option<Arn>,
     /// The user named the caller, and so asked for its permissions to be checked.
@@ -27,7 +36,26 @@ pub struct History {
     pub stacks_gap: Option<Gap>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LoggedGroup {
+    pub kind: Option<GroupKind>,
+    pub instance_types: Vec<InstanceType>,
+}
+
+/// A setting that the log, or the text around it, mentions. It proves nothing, but says where to look first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Clue {
+    AllowList,
+    PrivateEndpoint,
+    PrivateSubnets,
+    ExistingVpc,
+    CustomImage,
+    Windows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tool {
     Eksctl,
@@ -40,9 +68,9 @@ pub enum Tool {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
-    /// `the log`, or a stack.
+    /// `the log`, `the node's log`, or a stack.
     pub source: String,
-    /// A logical id or a Terraform address.
+    /// CloudFormation's `TYPE/LOGICAL-ID`, or a Terraform address.
     pub resource: Option<String>,
     pub group: Option<GroupName>,
     /// On one line, and without credentials.
@@ -50,10 +78,28 @@ pub struct Failure {
     pub denied: Vec<Denial>,
 }
 
+impl Failure {
+    pub const LOG: &str = "the log";
+    pub const NODE_LOG: &str = "the node's log";
+
+    pub fn is_from_node(&self) -> bool {
+        self.source == Self::NODE_LOG
+    }
+
+    /// The failure as a line of evidence.
+    pub fn quoted(&self) -> String {
+        let resource = self.resource.as_ref().map(|resource| format!(", of {resource}")).unwrap_or_default();
+        format!("from {}{resource}: {}", self.source, self.message)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Denial {
     pub action: String,
     pub resource: Option<Arn>,
+    /// Who was refused.
+    #[serde(default)]
+    pub principal: Option<Arn>,
     /// The layer that refused, where granting more would not help.
     pub barrier: Option<String>,
 }

@@ -1,7 +1,78 @@
-//! Reads what a failed run printed.
+//! Reads what a failed run printed: bytes into lines, lines into records, records into notes, and notes into attempts.
 
+/// A regular expression whose `\w`, `\d` and `\b` are ASCII, which keeps it on the engine's fast path.
+macro_rules! ascii {
+    ($pattern:expr) => {
+        crate::formats::text::regex!(&$pattern.replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]").replace(r"\b", r"(?-u:\b)"))
+    };
+}
+
+mod attempt;
+mod attempts;
+mod cloudformation;
+mod eksctl;
+mod lines;
+mod message;
+mod names;
+mod node;
+mod notes;
+mod records;
+mod settings;
+mod terraform;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::io::Read;
+
+use anyhow::{Context, Result, bail};
+
+use self::attempts::Attempts;
+use self::lines::{Blocks, MAX_LINE_MB};
+pub use self::message::{failure, is_echo, is_name_taken, tells_of_nodes};
+pub use self::names::{EksctlStack, stem};
+pub use self::node::NodeSign;
+use self::notes::Note;
+use self::records::Records;
 use crate::world::History;
 
-pub fn read(_input: impl std::io::Read) -> anyhow::Result<History> {
-    Ok(History::default())
+/// Long logs repeat a few lines, so the notes of this many bytes of records are remembered.
+const REMEMBERED_BYTES: usize = 1 << 20;
+
+/// Streams a log of any length. It is an error if no failure stands at its end.
+pub fn read(input: impl Read) -> Result<History> {
+    let (mut blocks, mut records, mut attempts) = (Blocks::new(input), Records::default(), Attempts::default());
+    let (mut remembered, mut size) = (HashMap::<String, Vec<Note>>::new(), 0);
+    let mut take = |record: &str| {
+        let Some(record) = notes::essence(record) else { return };
+        if let Some(notes) = remembered.get(record) {
+            return attempts.take(notes);
+        }
+        let notes = notes::of(record);
+        attempts.take(&notes);
+        size += record.len();
+        if size > REMEMBERED_BYTES {
+            remembered.clear();
+            size = record.len();
+        }
+        remembered.insert(record.to_owned(), notes);
+    };
+    while let Some(block) = blocks.next().context("cannot read the log")? {
+        records.feed(&lines::split(&block), &mut take);
+    }
+    records.close(&mut take);
+
+    let recovered = attempts.recovered;
+    match attempts.into_history() {
+        Some(history) => Ok(history),
+        None if recovered => bail!("no failure stands in the log: a later attempt in it succeeded"),
+        None if blocks.binary => bail!("found no failure in the log, which is not text. Unpack it, or save it as UTF-8"),
+        None if blocks.cut => {
+            bail!("found no failure in the log, but read only the limit of {MAX_LINE_MB} MB of a longer line. Break it into lines")
+        }
+        None => bail!(
+            "found no failure in the log. Give the output of eksctl, Terraform, OpenTofu, CloudFormation, the CDK, the kubelet \
+             or nodeadm, with its standard error (`2>&1`); or leave out --log to check the cluster itself"
+        ),
+    }
 }

@@ -1,0 +1,3 @@
+#cloud-config
+runcmd:
+  - /etc/eks/bootstrap.sh shop

@@ -1,0 +1,12 @@
+//! The parsers of eksfix, under the paths by which they know each other.
+
+#[path = "../../src/world/mod.rs"]
+pub mod world;
+
+#[path = "../../src/formats"]
+pub mod formats {
+    pub mod log;
+    pub mod policy;
+    pub mod text;
+    pub mod user_data;
+}
