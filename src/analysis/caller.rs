@@ -1,57 +1,140 @@
 //! What whoever creates a cluster must be allowed to do.
 
+use itertools::Itertools;
+
+use super::iam::UNKNOWN;
 use super::needs::resource;
+use crate::formats::log;
+use crate::formats::text::regex;
 use crate::world::*;
 
-/// What whoever creates a cluster calls. With `whole` it also builds the VPC and the control plane.
-pub fn of_caller(world: &World, tool: Tool, whole: bool) -> Vec<(&'static str, String)> {
-    let prefix = if tool == Tool::Eksctl { format!("eksctl-{}-", world.scope.cluster) } else { String::new() };
-    let own = |kind: &str| resource(world, "iam", &format!("{kind}/{prefix}*"));
-    let stacks = tool != Tool::Terraform;
-    let lists = [
-        (
-            true,
-            own("role"),
-            "iam:CreateRole iam:GetRole iam:TagRole iam:PassRole iam:AttachRolePolicy iam:ListAttachedRolePolicies",
-        ),
-        (true, own("role"), "iam:DetachRolePolicy iam:DeleteRole"),
-        (!stacks, own("role"), "iam:ListRolePolicies"),
-        (
-            true,
-            resource(world, "iam", "role/aws-service-role/eks-nodegroup.amazonaws.com/*"),
-            "iam:GetRole iam:CreateServiceLinkedRole",
-        ),
-        (whole, resource(world, "iam", "role/aws-service-role/eks.amazonaws.com/*"), "iam:CreateServiceLinkedRole"),
-        (whole, "*".into(), "eks:CreateCluster"),
-        (
-            true,
-            resource(world, "eks", &format!("cluster/{}", world.scope.cluster)),
-            "eks:DescribeCluster eks:CreateNodegroup eks:TagResource",
-        ),
-        (true, resource(world, "eks", &format!("nodegroup/{}/*", world.scope.cluster)), "eks:DescribeNodegroup"),
-        (true, "*".into(), "ec2:DescribeSubnets ec2:DescribeVpcs ec2:DescribeSecurityGroups ec2:DescribeLaunchTemplates"),
-        (true, resource(world, "ec2", "*"), "ec2:CreateLaunchTemplate ec2:RunInstances ec2:CreateTags"),
-        (
-            whole,
-            "*".into(),
-            "ec2:DescribeAvailabilityZones ec2:DescribeRouteTables ec2:DescribeNatGateways ec2:DescribeAddresses",
-        ),
-        (whole, resource(world, "ec2", "*"), "ec2:CreateSecurityGroup ec2:AuthorizeSecurityGroupIngress"),
-        (whole && builds_vpc(world), resource(world, "ec2", "*"), VPC_ACTIONS),
-        (
-            stacks,
-            resource(world, "cloudformation", &format!("stack/{prefix}*")),
-            "cloudformation:CreateStack cloudformation:DescribeStacks",
-        ),
-        (tool == Tool::Eksctl, "*".into(), "cloudformation:ListStacks ec2:DescribeInstanceTypeOfferings"),
-    ];
-    let wanted = lists.into_iter().filter(|(applies, ..)| *applies);
-    wanted.flat_map(|(_, resource, actions)| actions.split(' ').map(move |action| (action, resource.clone()))).collect()
+/// How much of a stack's name CloudFormation keeps in the name of a role, at the least.
+const STACK_IN_ROLE_NAME: usize = 25;
+
+/// An action and the resource that it is called on, in which `UNKNOWN` stands for what is not chosen yet.
+pub type Call = (String, String);
+
+/// The caller, if it is a role or user of the cluster's account.
+pub fn readable(world: &World) -> Option<Principal> {
+    let arn = world.history.caller.as_ref().filter(|arn| Some(&arn.account()) == world.scope.account.as_ref())?;
+    Some(arn.principal()).filter(|it| it.is_user() || it.as_str().starts_with("role/"))
 }
 
-const VPC_ACTIONS: &str = "ec2:CreateVpc ec2:ModifyVpcAttribute ec2:CreateSubnet ec2:ModifySubnetAttribute ec2:CreateInternetGateway \
-    ec2:AttachInternetGateway ec2:AllocateAddress ec2:CreateNatGateway ec2:CreateRouteTable ec2:CreateRoute ec2:AssociateRouteTable";
+/// CloudFormation reports this when it may not read the role that it has just made.
+pub fn is_unread_attribute(failure: &Failure) -> bool {
+    regex!(r"Attribute '(Arn|RoleId)' does not exist|Unable to retrieve \w+ attribute for AWS::IAM::").is_match(&failure.message)
+}
 
-fn builds_vpc(world: &World) -> bool {
-    world.network.vpc.as_ref().map_or(true, |vpc| vpc.id.is_symbol())
+/// Whether a lack of permissions can have caused it.
+pub fn may_be_to_blame(failure: &Failure) -> bool {
+    let is_denial = regex!(r"not authorized|AccessDenied\w*[:;),]|UnauthorizedOperation|Access Denied").is_match(&failure.message);
+    let is_nodes = failure.is_from_node() || log::tells_of_nodes(&failure.message);
+    !is_nodes && (!failure.denied.is_empty() || is_denial || is_unread_attribute(failure))
+}
+
+/// What one attempt sets out to make.
+struct Creation<'w> {
+    world: &'w World,
+    tool: Tool,
+    /// The control plane too.
+    whole: bool,
+}
+
+impl<'w> Creation<'w> {
+    fn of(world: &'w World) -> Self {
+        let history = &world.history;
+        let whole = world.cluster.as_ref().map_or_else(|_| history.failures.iter().all(|it| it.group.is_none()), Option::is_none);
+        Self { world, tool: history.tool.unwrap_or(Tool::Eksctl), whole }
+    }
+
+    /// Whether the log or the template shows a resource of one of these types.
+    fn shows(&self, types: &str) -> bool {
+        types.split(' ').any(|kind| self.world.history.resource_types.contains(kind))
+    }
+
+    /// eksctl builds a VPC unless it is given one. A log that got as far as the control plane, and shows none, was given one.
+    fn builds_vpc(&self) -> bool {
+        let is_given = self.world.history.clues.contains(&Clue::ExistingVpc) || self.shows("AWS::EKS::Cluster");
+        self.shows("AWS::EC2::VPC aws_vpc") || (self.tool == Tool::Eksctl && self.whole && !is_given)
+    }
+
+    fn has_group(&self, kind: GroupKind) -> bool {
+        self.world.history.groups.values().any(|group| group.kind == Some(kind))
+    }
+
+    /// Whether it applies, the service and resource, and the actions. Those that a rollback calls are among them.
+    fn table(&self) -> Vec<(bool, &'static str, String, &'static str)> {
+        let (cluster, whole) = (&self.world.scope.cluster, self.whole);
+        let (eksctl, terraform) = (self.tool == Tool::Eksctl, self.tool == Tool::Terraform);
+        let stack = if eksctl { format!("eksctl-{}-", cluster.as_str().replace('_', "-")) } else { String::new() };
+        let own = |kind: &str| format!("{kind}/{}*", stack.chars().take(STACK_IN_ROLE_NAME).collect::<String>());
+        let linked = |service: &str| format!("role/aws-service-role/{service}.amazonaws.com/*");
+        let any = String::new;
+        let scaling = self.has_group(GroupKind::SelfManaged) || self.shows("AWS::AutoScaling::AutoScalingGroup aws_autoscaling_group");
+        let fargate = self.shows("AWS::EKS::FargateProfile aws_eks_fargate_profile");
+        let managed = self.has_group(GroupKind::Managed) || self.shows("AWS::EKS::Nodegroup aws_eks_node_group") || (eksctl && !scaling);
+        let roles = eksctl || self.shows("AWS::IAM::Role aws_iam_role");
+        let templates = eksctl || self.shows("AWS::EC2::LaunchTemplate aws_launch_template");
+        let firewalls = (eksctl && (whole || scaling)) || self.shows("AWS::EC2::SecurityGroup aws_security_group");
+        let oidc = self.world.history.with_oidc || self.shows("AWS::IAM::OIDCProvider aws_iam_openid_connect_provider");
+        vec![
+            (!terraform, "cloudformation", format!("stack/{stack}*"), "CreateStack DescribeStacks DescribeStackEvents"),
+            (eksctl, "cloudformation", any(), "ListStacks"),
+            (true, "iam", own("role"), "PassRole GetRole"),
+            (roles, "iam", own("role"), "CreateRole TagRole AttachRolePolicy DetachRolePolicy DeleteRole"),
+            (managed || (roles && terraform), "iam", own("role"), "ListAttachedRolePolicies"),
+            (roles && terraform, "iam", own("role"), "ListRolePolicies"),
+            (self.shows("AWS::IAM::Policy aws_iam_role_policy"), "iam", own("role"), "PutRolePolicy GetRolePolicy DeleteRolePolicy"),
+            (self.shows("AWS::IAM::ManagedPolicy aws_iam_policy"), "iam", own("policy"), "CreatePolicy GetPolicy GetPolicyVersion"),
+            (scaling, "iam", own("instance-profile"), "CreateInstanceProfile GetInstanceProfile AddRoleToInstanceProfile"),
+            (oidc, "iam", "oidc-provider/*".into(), "CreateOpenIDConnectProvider GetOpenIDConnectProvider TagOpenIDConnectProvider"),
+            (whole, "iam", linked("eks"), "CreateServiceLinkedRole"),
+            (managed, "iam", linked("eks-nodegroup"), "GetRole CreateServiceLinkedRole"),
+            (fargate, "iam", linked("eks-fargate"), "GetRole CreateServiceLinkedRole"),
+            (whole, "eks", any(), "CreateCluster"),
+            (true, "eks", format!("cluster/{cluster}"), "DescribeCluster TagResource"),
+            (managed, "eks", format!("cluster/{cluster}"), "CreateNodegroup"),
+            (managed, "eks", format!("nodegroup/{cluster}/*"), "DescribeNodegroup"),
+            (fargate, "eks", format!("cluster/{cluster}"), "CreateFargateProfile"),
+            (fargate, "eks", format!("fargateprofile/{cluster}/*"), "DescribeFargateProfile"),
+            (self.shows("AWS::EKS::Addon aws_eks_addon"), "eks", format!("cluster/{cluster}"), "CreateAddon"),
+            (self.shows("AWS::EKS::AccessEntry aws_eks_access_entry"), "eks", format!("cluster/{cluster}"), "CreateAccessEntry"),
+            (eksctl || managed, "ec2", any(), "DescribeSubnets"),
+            (eksctl, "ec2", any(), "DescribeVpcs DescribeAvailabilityZones DescribeInstanceTypeOfferings"),
+            (templates, "ec2", any(), "DescribeLaunchTemplates"),
+            (templates, "ec2", "*".into(), "CreateLaunchTemplate RunInstances CreateTags"),
+            (firewalls, "ec2", any(), "DescribeSecurityGroups"),
+            (firewalls, "ec2", "*".into(), "CreateSecurityGroup AuthorizeSecurityGroupIngress CreateTags"),
+            (self.builds_vpc(), "ec2", any(), "DescribeVpcs DescribeRouteTables DescribeNatGateways DescribeAddresses DescribeInternetGateways"),
+            (self.builds_vpc(), "ec2", "*".into(), BUILDING_A_VPC),
+            (scaling, "autoscaling", "*".into(), "CreateAutoScalingGroup UpdateAutoScalingGroup"),
+            (scaling, "autoscaling", any(), "DescribeAutoScalingGroups DescribeScalingActivities"),
+            (self.shows("AWS::KMS::Key aws_kms_key"), "kms", any(), "CreateKey"),
+            (self.shows("AWS::Logs::LogGroup aws_cloudwatch_log_group"), "logs", format!("log-group:/aws/eks/{cluster}/*"), "CreateLogGroup PutRetentionPolicy"),
+        ]
+    }
+}
+
+const BUILDING_A_VPC: &str = "CreateVpc ModifyVpcAttribute CreateSubnet ModifySubnetAttribute CreateInternetGateway \
+    AttachInternetGateway AllocateAddress CreateNatGateway CreateRouteTable CreateRoute AssociateRouteTable CreateTags";
+
+/// The calls of the creation that failed, as far as the tool, the log and the template show what it makes.
+pub fn calls(world: &World) -> Vec<Call> {
+    let wanted = Creation::of(world).table().into_iter().filter(|(applies, ..)| *applies);
+    let calls = wanted.flat_map(|(_, service, name, actions)| {
+        let arn = if name.is_empty() { "*".to_owned() } else { resource(world, service, &name) };
+        // A launch also names an image, which belongs to no account.
+        let image = format!("arn:{}:ec2:{}::image/{UNKNOWN}", world.scope.region.partition(), world.scope.region);
+        let with_image = actions.contains("RunInstances").then(|| ("ec2:RunInstances".to_owned(), image));
+        actions.split_whitespace().map(move |action| (format!("{service}:{action}"), arn.clone())).chain(with_image)
+    });
+    calls.unique().collect()
+}
+
+/// The call that was denied, as a retry would make it: what a tool names at random is named anew.
+pub fn retried(world: &World, denial: &Denial) -> Call {
+    let planned = || calls(world).into_iter().find(|(action, _)| action.eq_ignore_ascii_case(&denial.action)).map(|(_, arn)| arn);
+    let random = regex!(r"(?:(:(?:role|instance-profile|policy)/eksctl-.*-)[A-Za-z0-9]{12,13}|(\D)20\d{16}[0-9a-f]{8}|(:[a-z-]+/)[a-z]+-[0-9a-f]{8,17}|(:stack/[^/]+/).*|()\*)$");
+    let logged = denial.resource.as_ref().map(|arn| random.replace(arn.as_str(), format!("$1$2$3$4{UNKNOWN}")).into_owned());
+    (denial.action.clone(), logged.or_else(planned).unwrap_or_else(|| "*".into()))
 }

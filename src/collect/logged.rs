@@ -1,9 +1,175 @@
-//! Stand-ins for what a log tells of and the account no longer holds.
+//! Ties a log's failures to the account, and makes stand-ins for the groups that it no longer holds.
 
+use itertools::Itertools;
+
+use crate::analysis::{caller, health};
+use crate::formats::log;
+use crate::formats::text::regex;
 use crate::world::*;
 
-pub fn add_groups(_world: &mut World) {}
+/// The name of the stand-in for nodes whose group the log does not name.
+const UNNAMED: &str = "nodes";
 
-pub fn caller_to_read(_world: &World) -> Option<Principal> {
-    None
+pub fn add_groups(world: &mut World) {
+    choose_cluster(&mut world.history, &world.scope.cluster);
+    let mut failures = std::mem::take(&mut world.history.failures);
+    failures.retain(|failure| !is_overtaken(world, failure));
+    for failure in &mut failures {
+        let of_nodes = failure.is_from_node() || log::tells_of_nodes(&failure.message);
+        failure.group = match failure.group.take() {
+            Some(name) => Some(successor(world, &name).map_or(name, |group| group.name.clone())),
+            None if of_nodes => only_suspect(world),
+            None => None,
+        };
+        if let Some(name) = failure.group.as_ref().filter(|name| of_nodes && !world.groups.iter().any(|group| group.name == **name)) {
+            world.groups.push(stand_in(world, name, failure));
+        }
+    }
+    if let Some(refused) = log::refused_caller(&failures).filter(|_| !world.history.caller_named) {
+        world.history.caller = Some(refused.clone());
+    }
+    world.history.failures = failures;
+}
+
+/// Whose policies the check of the caller needs.
+pub fn caller_to_read(world: &World) -> Option<Principal> {
+    let history = &world.history;
+    caller::readable(world).filter(|_| history.caller_named || history.failures.iter().any(caller::may_be_to_blame))
+}
+
+/// The log's settings are those of the cluster that failed last, so another of its clusters keeps only its failures.
+fn choose_cluster(history: &mut History, cluster: &ClusterName) {
+    if let Some(failures) = std::mem::take(&mut history.other_failures).remove(cluster) {
+        let History { tool, clusters, caller, caller_named, stacks_gap, .. } = std::mem::take(history);
+        *history = History { tool, clusters, caller, caller_named, stacks_gap, failures, ..History::default() };
+    }
+}
+
+/// The control plane could not be created then, and is there now.
+fn is_overtaken(world: &World, failure: &Failure) -> bool {
+    let exists = world.cluster().is_ok_and(|it| it.life == Life::Live && !matches!(it.status, Some(Status::Failed | Status::Deleting)));
+    let is_clusters = failure.resource.as_ref().is_some_and(|it| it.starts_with("AWS::EKS::Cluster/") || it.contains("aws_eks_cluster."));
+    let was_refused = is_clusters && !regex!(r"(?i)updat|waiting for").is_match(&failure.message);
+    let of_its_stack = failure.group.is_none()
+        && failure.resource.is_some()
+        && world.history.stacks.iter().all(|name| log::EksctlStack::parse(name).is_some_and(|stack| stack.is_clusters))
+        && !world.history.stacks.is_empty();
+    exists && (was_refused || of_its_stack) && !log::is_name_taken(&failure.message)
+}
+
+/// The group of that name, or the one that a later run made in its place.
+fn successor<'w>(world: &'w World, name: &GroupName) -> Option<&'w Group> {
+    let of_eksctl = format!("-nodegroup-{name}-NodeGroup");
+    // Terraform's suffixes are timestamps. An earlier group is the one that the failed group was to replace.
+    let is_later = |group: &&Group| log::stem(group.name.as_str()) == log::stem(name.as_str()) && group.name > *name;
+    let named = world.groups.iter().find(|group| health::is_named(group, name) || group.name.as_str().contains(&of_eksctl));
+    named.or_else(|| world.groups.iter().filter(is_later).max_by_key(|group| &group.name))
+}
+
+/// The group that a failure with no name must be about.
+fn only_suspect(world: &World) -> Option<GroupName> {
+    match world.groups.as_slice() {
+        [] => Some(world.history.groups.keys().exactly_one().ok().cloned().unwrap_or_else(|| UNNAMED.into())),
+        groups => groups.iter().filter(|group| !health::has_ready_nodes(group)).exactly_one().ok().map(|group| group.name.clone()),
+    }
+}
+
+fn stand_in(world: &World, name: &GroupName, failure: &Failure) -> Group {
+    let logged = world.history.groups.get(name);
+    let words = format!("{} {}", failure.resource.as_deref().unwrap_or_default(), failure.message);
+    let kind = match logged.and_then(|group| group.kind) {
+        Some(kind) => kind,
+        None if regex!(r"Nodegroup|EKS Node Group|NodeCreationFailure|aws_eks_node_group").is_match(&words) => GroupKind::Managed,
+        None => GroupKind::SelfManaged,
+    };
+    let mut group = Group::new(name.clone(), kind, Life::Gone);
+    group.instance_types = logged.map_or(&world.history.instance_types, |group| &group.instance_types).clone();
+    let named = regex!(r"subnet-[0-9a-f]{8,17}").find_iter(&failure.message).map(|id| SubnetId::from(id.as_str())).unique().collect_vec();
+    if !named.is_empty() {
+        group.subnets = Ok(named);
+    } else if let Ok(cluster) = world.cluster() {
+        (group.subnets, group.subnets_assumed) = (cluster.subnets.clone(), true);
+    }
+    group
+}
+
+#[cfg(test)]
+impl World {
+    /// As the collector leaves it when it is given this log.
+    pub fn with_log(mut self, text: &str) -> Self {
+        self.history = log::read(text.as_bytes()).unwrap();
+        add_groups(&mut self);
+        self
+    }
+
+    pub fn of_log(text: &str) -> Self {
+        Self::new(Scope::new("web".into(), "eu-west-1".into(), Source::Log)).with_log(text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    const NOT_JOINED: &str = "NodeCreationFailure: Instances failed to join the kubernetes cluster";
+
+    fn terraform(group: &str) -> String {
+        format!("Error: waiting for EKS Node Group (web:{group}) create: {NOT_JOINED}")
+    }
+
+    fn gone(world: &World) -> Vec<&str> {
+        world.groups.iter().filter(|group| group.life == Life::Gone).map(|group| group.name.as_str()).collect()
+    }
+
+    #[test]
+    fn a_deleted_group_borrows_the_clusters_subnets() {
+        let world = healthy().with_log(&terraform("apps"));
+        let group = &world.groups[1];
+        assert_eq!((gone(&world), group.kind, group.subnets_assumed), (vec!["apps"], GroupKind::Managed, true));
+        assert_eq!(group.subnets, world.cluster().unwrap().subnets);
+    }
+
+    #[test]
+    fn a_later_group_of_the_same_prefix_takes_the_place_of_the_logged_one_and_an_earlier_does_not() {
+        for (live, stand_ins) in [("apps-2025030500000000000000000a", 0), ("apps-2025030300000000000000000a", 1)] {
+            let mut world = healthy();
+            world.add_group(live).start(1, true);
+            assert_eq!(gone(&world.with_log(&terraform("apps-2025030400000000000000000a"))).len(), stand_ins);
+        }
+    }
+
+    #[test]
+    fn nodes_without_a_name_get_a_stand_in_only_where_no_group_exists() {
+        assert_eq!(gone(&World::of_log(NOT_JOINED)), [UNNAMED]);
+        let world = healthy().with_log(NOT_JOINED);
+        assert_eq!((gone(&world).len(), world.history.failures[0].group.clone()), (0, Some("workers".into())));
+    }
+
+    #[test]
+    fn a_refused_request_makes_no_stand_in() {
+        assert!(gone(&World::of_log("Error: creating EKS Node Group (web:apps): InvalidParameterException: no")).is_empty());
+    }
+
+    #[test]
+    fn a_refusal_of_the_cluster_is_over_once_it_exists() {
+        quiet(&healthy().with_log(include_str!("../../tests/inputs/logs/eksctl-zone.log")));
+    }
+
+    #[test]
+    fn the_chosen_cluster_gets_its_own_failures() {
+        let world = healthy().with_log(&[terraform("apps"), terraform("other").replace("web:", "db:")].join("\n\n"));
+        assert_eq!(gone(&world), ["apps"]);
+    }
+
+    #[test]
+    fn the_caller_is_read_only_when_it_is_named_or_may_be_to_blame() {
+        let mut world = healthy().with_log(&terraform("apps"));
+        world.history.caller = Some(world.role_arn("builder"));
+        assert_eq!(caller_to_read(&world), None);
+        world.history.caller_named = true;
+        assert_eq!(caller_to_read(&world), Some(Principal::role("builder")));
+        world.history.caller = Some("arn:aws:iam::999999999999:role/builder".into());
+        assert_eq!(caller_to_read(&world), None);
+    }
 }

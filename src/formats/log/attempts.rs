@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use itertools::Itertools;
 
 use super::attempt::{Attempt, MAX_KEPT, is_same};
-use super::message::{failure, is_name_taken};
+use super::message::{failure, is_name_taken, refused_caller};
 use super::node::NodeSign;
 use super::notes::{Note, Report, Success, Trust, Weight};
 use crate::formats::text::capture;
@@ -91,8 +91,7 @@ impl Attempts {
         let others = seen.chain(history.other_failures.keys()).filter(|name| cluster.as_ref().is_some_and(|own| !is_same(own, name)));
         history.clusters = others.unique().cloned().chain(cluster.clone()).collect();
 
-        let refused = history.failures.iter().flat_map(|failure| &failure.denied).filter_map(|denial| denial.principal.as_ref());
-        history.caller = refused.into_iter().find(|arn| !arn.as_str().contains("/AWSServiceRoleFor")).cloned();
+        history.caller = refused_caller(&history.failures).cloned();
         let region = ascii!(r"arn:[\w-]+:(?:eks|ec2|cloudformation):([a-z]{2}(?:-[a-z]+)+-\d):|because ([a-z]{2}(?:-[a-z]+)+-\d)[a-z], the targeted");
         let mentioned = history.failures.iter().find_map(|failure| capture(region, &failure.message)).map(Region::from);
         let is_sure = all[last].region.as_ref().is_some_and(|(trust, _)| *trust > Trust::Configured);

@@ -40,6 +40,17 @@ pub fn tells_of_nodes(message: &str) -> bool {
     .is_match(message)
 }
 
+pub fn group_in(message: &str) -> Option<GroupName> {
+    let named = ascii!(r#"EKS (?:Node Group|Fargate Profile) \([\w-]+:([\w-]+)\)|Nodegroup ([\w-]+) failed to stabilize|become ready in "([\w-]+)""#);
+    capture(named, message).map(Into::into)
+}
+
+/// Who the failures say was refused, if it was not one of AWS's own roles or a node.
+pub fn refused_caller(failures: &[Failure]) -> Option<&Arn> {
+    let denials = failures.iter().filter(|failure| !failure.is_from_node()).flat_map(|failure| &failure.denied);
+    denials.filter_map(|denial| denial.principal.as_ref()).find(|arn| !arn.as_str().contains("/AWSServiceRoleFor"))
+}
+
 pub fn is_name_taken(message: &str) -> bool {
     ascii!(r"AlreadyExists|already exists(?: with name| in stack|[.)]| *$|\x22| \()|Stack \[\S+\] already exists").is_match(message)
 }

@@ -1,7 +1,8 @@
 //! What the kubelet, nodeadm and the bootstrap scripts print when a node cannot join.
 
-use regex::RegexSet;
 use std::sync::LazyLock;
+
+use regex::RegexSet;
 
 use super::notes::{Note, Trust};
 use crate::formats::text::capture;
@@ -10,6 +11,7 @@ use crate::formats::text::capture;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeSign {
     ScriptRemoved,
+    ScriptAbsent,
     ConfigMissing,
     ClusterLookup,
     NameLookup,
@@ -33,11 +35,12 @@ const CALLING: &str = "(?:Unable to register node|[Ff]ailed to (?:ensure (?:node
 
 static SIGNS: LazyLock<(Vec<NodeSign>, RegexSet)> = LazyLock::new(|| {
     let (signs, patterns): (Vec<_>, Vec<_>) = [
-        (NodeSign::ScriptRemoved, r"bootstrap\.sh has been removed|/etc/eks/bootstrap\.sh: No such file".into()),
+        (NodeSign::ScriptRemoved, r"bootstrap\.sh has been removed".into()),
+        (NodeSign::ScriptAbsent, r"/etc/eks/bootstrap\.sh: (?:No such file|not found)".into()),
         (NodeSign::ConfigMissing, "no config in chain|is missing in cluster configuration".into()),
         (NodeSign::ClusterLookup, "Exhausted retries while describing cluster".into()),
         (NodeSign::NameLookup, "Timed out retrieving private DNS name|EC2: DescribeInstances, |error listing AWS instances|EC2/DescribeInstances, attempt".into()),
-        (NodeSign::ReservedLabel, r"unknown reserved Kubernetes label|unknown 'kubernetes\.io' or 'k8s\.io' labels".into()),
+        (NodeSign::ReservedLabel, r"unknown 'kubernetes\.io' or 'k8s\.io' labels".into()),
         (NodeSign::ClusterTag, r#"failed to find ClusterID|Tag \\?"KubernetesCluster\\?" nor"#.into()),
         (NodeSign::Unresolved, r"lookup \S+\.eks\.amazonaws\.com.*(?:no such host|i/o timeout|server misbehaving|refused)".into()),
         (NodeSign::Unreachable, format!("{CALLING}.*(?:i/o timeout|deadline exceeded|Client.Timeout|handshake timeout|no route to host)")),

@@ -78,14 +78,12 @@ pub struct Report {
 impl Report {
     pub fn new(tool: Option<Tool>, text: &str) -> Self {
         let owned = |pattern| capture(pattern, text).map(str::to_owned);
-        let pair = ascii!(r"EKS (?:Node Group|Fargate Profile) \(([\w-]+):([\w-]+)\)").captures(text);
-        let cluster = ascii!(r"EKS (?:Cluster|Add-On|Access Entry) \((\w[\w-]*)[:)]|Cannot create cluster '(\w[\w-]*)'");
-        let group = ascii!(r#"Nodegroup ([\w-]+) failed to stabilize|(?:become ready|node\(s\)) in "([\w-]+)""#);
+        let cluster = ascii!(r"EKS (?:Cluster \((\w[\w-]*)\)|(?:Add-On|Access Entry|Node Group|Fargate Profile) \((\w[\w-]*):)|Cannot create cluster '(\w[\w-]*)'");
         Self {
             weight: if message::is_echo(text) { Weight::Echo } else { Weight::Real },
             tool,
-            cluster: pair.as_ref().map(|pair| pair[1].to_owned()).or_else(|| owned(cluster)).map(Into::into),
-            group: pair.as_ref().map(|pair| pair[2].to_owned()).or_else(|| owned(group)).map(Into::into),
+            cluster: owned(cluster).map(Into::into),
+            group: message::group_in(text),
             stack: owned(ascii!(r#"[sS]tack (?:named |\[|\\?")([A-Za-z][\w-]*)"#)),
             resource: None,
             text: text.to_owned(),
@@ -98,7 +96,7 @@ pub fn essence(record: &str) -> Option<&str> {
     let notable = ascii!(concat!(
         r"^\[(?:[^\x00-\x7f▶]+|[!?xi])\]|^[❌✅]|Error|error occurred|_FAILED|AWS::|eksctl|(?:Terraform|OpenTofu) [vw]|(?:terraform|tofu) apply",
         r#"|Plan: \d|Apply complete|: Creating\.\.\.|will be created|"type": ?"(?:version|diagnostic)"|cdk deploy|: deploying|changeset"#,
-        r"|(?i-u:fail|unable|unauthori[sz]ed|not authori[sz]ed|forbidden|timed out|join|exception|exceeded|missing|exhausted|removed|no such|no config|reserved|unknown)",
+        r"|(?i-u:fail|unable|unauthori[sz]ed|not authori[sz]ed|forbidden|timed out|join|exception|exceeded|missing|exhausted|removed|no such|not found|no config|modify node|cni |unknown)",
         r"|registered node|NodeReady|became ready|(?i-u:name|region|instance_?type|oidc|cidrs|private|windows|vpc_id|ami_id|ami:|image_id)",
         r#"|^[+-] "?[a-z]+\d[\w-]*\.\w+"#
     ));

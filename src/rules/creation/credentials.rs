@@ -1,0 +1,31 @@
+use super::each_saying;
+use crate::formats::text::regex;
+use crate::rules::{Check, Finding, Rule, Stage};
+
+pub const RULE: Rule = Rule {
+    id: "caller-credentials",
+    stage: Stage::ControlPlane,
+    title: "The credentials of the run were expired or not valid",
+    explanation: "A cluster and its nodes take longer to create than a short session lasts. The tool then stops, though AWS may \
+        have gone on and finished what was started.",
+    check: Check::Cluster(|context| {
+        let pattern = regex!(r"ExpiredToken|token included in the request is (expired|invalid)|InvalidClientTokenId|RequestExpired");
+        each_saying(context, pattern, |_, _| {
+            let finding = Finding::error("the run's credentials", "AWS did not accept the credentials of the run");
+            Some(finding.advice("Sign in again, for a session of an hour or more, and run the tool again."))
+        })
+    }),
+};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::creation::{blames_nothing, refused};
+    use crate::testing::*;
+
+    #[test]
+    fn fires_on_an_expired_session_only() {
+        fires(&refused("The security token included in the request is expired"), &RULE);
+        blames_nothing(&refused("The client token included in the request was used before"));
+    }
+}

@@ -1,0 +1,56 @@
+use super::{each_saying, region_flag};
+use crate::analysis::health;
+use crate::formats::log::is_name_taken;
+use crate::formats::text::{capture, regex, shell_word};
+use crate::rules::{Check, Finding, Rule, Stage};
+use crate::world::*;
+
+pub const RULE: Rule = Rule {
+    id: "name-taken",
+    stage: Stage::ControlPlane,
+    title: "Something of that name exists already",
+    explanation: "A failed attempt leaves its stack, and a deleted cluster often leaves its log group or key alias. The next attempt \
+        then stops at the name. Where the first failure is known too, it is the error and this is a warning.",
+    check: Check::Cluster(|context| each_saying(context, regex!(r"(?i)already ?exists"), judge)),
+};
+
+fn judge(world: &World, failure: &Failure) -> Option<Finding> {
+    if !is_name_taken(&failure.message) {
+        return None;
+    }
+    let finding = match capture(regex!(r"Stack \[([\w-]+)\]"), &failure.message) {
+        Some(stack) => Finding::error(stack, format!("the stack {stack} exists already")).advice(format!(
+            "Choose another name. Or, if this shows a rollback, delete the stack before you retry:\n\
+             aws cloudformation describe-stacks{} --stack-name {} --query 'Stacks[].StackStatus'",
+            region_flag(world),
+            shell_word(stack)
+        )),
+        None => {
+            let resource = failure.resource.as_deref().unwrap_or("a resource");
+            Finding::error(resource, format!("the name of {resource} is taken"))
+                .advice("Choose another name, import what exists, or delete it if it is left over from an earlier attempt.")
+        }
+    };
+    Some(finding.warning_if(health::standing_failures(world).any(|other| !is_name_taken(&other.message))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::creation::{blames_nothing, refused, zone};
+    use crate::testing::*;
+
+    const RETRY: &str = "[ℹ]  eksctl version 0.205.0\n[ℹ]  building cluster stack \"eksctl-web-cluster\"\n\
+        [✖]  creating CloudFormation stack \"eksctl-web-cluster\": AlreadyExistsException: Stack [eksctl-web-cluster] already exists\n";
+
+    #[test]
+    fn names_the_stack() {
+        assert_eq!(fires(&World::of_log(RETRY), &RULE).finding.subject(), "eksctl-web-cluster");
+        blames_nothing(&refused("Failed to validate if it already exists due to an internal error"));
+    }
+
+    #[test]
+    fn the_failure_that_left_the_stack_comes_first() {
+        fires(&World::of_log(&[include_str!("../../../tests/inputs/logs/eksctl-zone.log"), RETRY].concat()), &zone::RULE);
+    }
+}
