@@ -27,7 +27,8 @@ pub fn is_unread_attribute(failure: &Failure) -> bool {
 
 /// Whether a lack of permissions can have caused it.
 pub fn may_be_to_blame(failure: &Failure) -> bool {
-    let is_denial = regex!(r"not authorized|AccessDenied\w*[:;),]|UnauthorizedOperation|Access Denied").is_match(&failure.message);
+    let is_denial =
+        regex!(r"not authorized|AccessDenied\w*[:;),]|UnauthorizedOperation|Access Denied").is_match(&failure.message);
     let is_nodes = failure.is_from_node() || log::tells_of_nodes(&failure.message);
     !is_nodes && (!failure.denied.is_empty() || is_denial || is_unread_attribute(failure))
 }
@@ -70,9 +71,11 @@ impl<'w> Creation<'w> {
         let own = |kind: &str| format!("{kind}/{}*", stack.chars().take(STACK_IN_ROLE_NAME).collect::<String>());
         let linked = |service: &str| format!("role/aws-service-role/{service}.amazonaws.com/*");
         let any = String::new;
-        let scaling = self.has_group(GroupKind::SelfManaged) || self.shows("AWS::AutoScaling::AutoScalingGroup aws_autoscaling_group");
+        let scaling =
+            self.has_group(GroupKind::SelfManaged) || self.shows("AWS::AutoScaling::AutoScalingGroup aws_autoscaling_group");
         let fargate = self.shows("AWS::EKS::FargateProfile aws_eks_fargate_profile");
-        let managed = self.has_group(GroupKind::Managed) || self.shows("AWS::EKS::Nodegroup aws_eks_node_group") || (eksctl && !scaling);
+        let managed =
+            self.has_group(GroupKind::Managed) || self.shows("AWS::EKS::Nodegroup aws_eks_node_group") || (eksctl && !scaling);
         let roles = eksctl || self.shows("AWS::IAM::Role aws_iam_role");
         let templates = eksctl || self.shows("AWS::EC2::LaunchTemplate aws_launch_template");
         let firewalls = (eksctl && (whole || scaling)) || self.shows("AWS::EC2::SecurityGroup aws_security_group");
@@ -84,10 +87,25 @@ impl<'w> Creation<'w> {
             (roles, "iam", own("role"), "CreateRole TagRole AttachRolePolicy DetachRolePolicy DeleteRole"),
             (managed || (roles && terraform), "iam", own("role"), "ListAttachedRolePolicies"),
             (roles && terraform, "iam", own("role"), "ListRolePolicies"),
-            (self.shows("AWS::IAM::Policy aws_iam_role_policy"), "iam", own("role"), "PutRolePolicy GetRolePolicy DeleteRolePolicy"),
-            (self.shows("AWS::IAM::ManagedPolicy aws_iam_policy"), "iam", own("policy"), "CreatePolicy GetPolicy GetPolicyVersion"),
+            (
+                self.shows("AWS::IAM::Policy aws_iam_role_policy"),
+                "iam",
+                own("role"),
+                "PutRolePolicy GetRolePolicy DeleteRolePolicy",
+            ),
+            (
+                self.shows("AWS::IAM::ManagedPolicy aws_iam_policy"),
+                "iam",
+                own("policy"),
+                "CreatePolicy GetPolicy GetPolicyVersion",
+            ),
             (scaling, "iam", own("instance-profile"), "CreateInstanceProfile GetInstanceProfile AddRoleToInstanceProfile"),
-            (oidc, "iam", "oidc-provider/*".into(), "CreateOpenIDConnectProvider GetOpenIDConnectProvider TagOpenIDConnectProvider"),
+            (
+                oidc,
+                "iam",
+                "oidc-provider/*".into(),
+                "CreateOpenIDConnectProvider GetOpenIDConnectProvider TagOpenIDConnectProvider",
+            ),
             (whole, "iam", linked("eks"), "CreateServiceLinkedRole"),
             (managed, "iam", linked("eks-nodegroup"), "GetRole CreateServiceLinkedRole"),
             (fargate, "iam", linked("eks-fargate"), "GetRole CreateServiceLinkedRole"),
@@ -105,12 +123,22 @@ impl<'w> Creation<'w> {
             (templates, "ec2", "*".into(), "CreateLaunchTemplate RunInstances CreateTags"),
             (firewalls, "ec2", any(), "DescribeSecurityGroups"),
             (firewalls, "ec2", "*".into(), "CreateSecurityGroup AuthorizeSecurityGroupIngress CreateTags"),
-            (self.builds_vpc(), "ec2", any(), "DescribeVpcs DescribeRouteTables DescribeNatGateways DescribeAddresses DescribeInternetGateways"),
+            (
+                self.builds_vpc(),
+                "ec2",
+                any(),
+                "DescribeVpcs DescribeRouteTables DescribeNatGateways DescribeAddresses DescribeInternetGateways",
+            ),
             (self.builds_vpc(), "ec2", "*".into(), BUILDING_A_VPC),
             (scaling, "autoscaling", "*".into(), "CreateAutoScalingGroup UpdateAutoScalingGroup"),
             (scaling, "autoscaling", any(), "DescribeAutoScalingGroups DescribeScalingActivities"),
             (self.shows("AWS::KMS::Key aws_kms_key"), "kms", any(), "CreateKey"),
-            (self.shows("AWS::Logs::LogGroup aws_cloudwatch_log_group"), "logs", format!("log-group:/aws/eks/{cluster}/*"), "CreateLogGroup PutRetentionPolicy"),
+            (
+                self.shows("AWS::Logs::LogGroup aws_cloudwatch_log_group"),
+                "logs",
+                format!("log-group:/aws/eks/{cluster}/*"),
+                "CreateLogGroup PutRetentionPolicy",
+            ),
         ]
     }
 }
@@ -134,7 +162,9 @@ pub fn calls(world: &World) -> Vec<Call> {
 /// The call that was denied, as a retry would make it: what a tool names at random is named anew.
 pub fn retried(world: &World, denial: &Denial) -> Call {
     let planned = || calls(world).into_iter().find(|(action, _)| action.eq_ignore_ascii_case(&denial.action)).map(|(_, arn)| arn);
-    let random = regex!(r"(?:(:(?:role|instance-profile|policy)/eksctl-.*-)[A-Za-z0-9]{12,13}|(\D)20\d{16}[0-9a-f]{8}|(:[a-z-]+/)[a-z]+-[0-9a-f]{8,17}|(:stack/[^/]+/).*|()\*)$");
+    let random = regex!(
+        r"(?:(:(?:role|instance-profile|policy)/eksctl-.*-)[A-Za-z0-9]{12,13}|(\D)20\d{16}[0-9a-f]{8}|(:[a-z-]+/)[a-z]+-[0-9a-f]{8,17}|(:stack/[^/]+/).*|()\*)$"
+    );
     let logged = denial.resource.as_ref().map(|arn| random.replace(arn.as_str(), format!("$1$2$3$4{UNKNOWN}")).into_owned());
     (denial.action.clone(), logged.or_else(planned).unwrap_or_else(|| "*".into()))
 }

@@ -21,7 +21,9 @@ pub fn add_groups(world: &mut World) {
             None if of_nodes => only_suspect(world),
             None => None,
         };
-        if let Some(name) = failure.group.as_ref().filter(|name| of_nodes && !world.groups.iter().any(|group| group.name == **name)) {
+        if let Some(name) =
+            failure.group.as_ref().filter(|name| of_nodes && !world.groups.iter().any(|group| group.name == **name))
+        {
             world.groups.push(stand_in(world, name, failure));
         }
     }
@@ -47,8 +49,10 @@ fn choose_cluster(history: &mut History, cluster: &ClusterName) {
 
 /// The control plane could not be created then, and is there now.
 fn is_overtaken(world: &World, failure: &Failure) -> bool {
-    let exists = world.cluster().is_ok_and(|it| it.life == Life::Live && !matches!(it.status, Some(Status::Failed | Status::Deleting)));
-    let is_clusters = failure.resource.as_ref().is_some_and(|it| it.starts_with("AWS::EKS::Cluster/") || it.contains("aws_eks_cluster."));
+    let exists =
+        world.cluster().is_ok_and(|it| it.life == Life::Live && !matches!(it.status, Some(Status::Failed | Status::Deleting)));
+    let is_clusters =
+        failure.resource.as_ref().is_some_and(|it| it.starts_with("AWS::EKS::Cluster/") || it.contains("aws_eks_cluster."));
     let was_refused = is_clusters && !regex!(r"(?i)updat|waiting for").is_match(&failure.message);
     let of_its_stack = failure.group.is_none()
         && failure.resource.is_some()
@@ -70,7 +74,9 @@ fn successor<'w>(world: &'w World, name: &GroupName) -> Option<&'w Group> {
 fn only_suspect(world: &World) -> Option<GroupName> {
     match world.groups.as_slice() {
         [] => Some(world.history.groups.keys().exactly_one().ok().cloned().unwrap_or_else(|| UNNAMED.into())),
-        groups => groups.iter().filter(|group| !health::has_ready_nodes(group)).exactly_one().ok().map(|group| group.name.clone()),
+        groups => {
+            groups.iter().filter(|group| !health::has_ready_nodes(group)).exactly_one().ok().map(|group| group.name.clone())
+        }
     }
 }
 
@@ -84,7 +90,8 @@ fn stand_in(world: &World, name: &GroupName, failure: &Failure) -> Group {
     };
     let mut group = Group::new(name.clone(), kind, Life::Gone);
     group.instance_types = logged.map_or(&world.history.instance_types, |group| &group.instance_types).clone();
-    let named = regex!(r"subnet-[0-9a-f]{8,17}").find_iter(&failure.message).map(|id| SubnetId::from(id.as_str())).unique().collect_vec();
+    let named =
+        regex!(r"subnet-[0-9a-f]{8,17}").find_iter(&failure.message).map(|id| SubnetId::from(id.as_str())).unique().collect_vec();
     if !named.is_empty() {
         group.subnets = Ok(named);
     } else if let Ok(cluster) = world.cluster() {

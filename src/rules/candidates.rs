@@ -38,10 +38,13 @@ enum Cause {
 }
 
 pub fn rank(world: &World, group: Option<&Group>, symptom: &str) -> Vec<Candidate> {
-    let concerns = |failure: &&Failure| failure.group.is_none() || group.is_none_or(|group| failure.group.as_ref() == Some(&group.name));
+    let concerns =
+        |failure: &&Failure| failure.group.is_none() || group.is_none_or(|group| failure.group.as_ref() == Some(&group.name));
     let failures = health::standing_failures(world).filter(concerns).collect_vec();
     let causes = match group {
-        None if !log::tells_of_nodes(symptom) && !failures.iter().any(|it| it.is_from_node()) => of_refusal(world, &failures, symptom),
+        None if !log::tells_of_nodes(symptom) && !failures.iter().any(|it| it.is_from_node()) => {
+            of_refusal(world, &failures, symptom)
+        }
         _ => of_nodes(world, group, &failures, symptom),
     };
     causes.into_iter().unique().take(SHOWN).map(|cause| describe(world, group, cause)).collect()
@@ -134,28 +137,42 @@ fn describe(world: &World, group: Option<&Group>, cause: Cause) -> Candidate {
     let in_vpc = |what: &str| format!("aws ec2 describe-{what}{region} --filters Name=vpc-id,Values={vpc}");
     let instance = or(group.and_then(|group| group.running().next()).map_or("", |it| it.id.as_str()), "INSTANCE");
     let role = group.and_then(|group| group.role.clone().ok().flatten()).filter(|role| !role.is_symbol());
-    let policies = format!("aws iam list-attached-role-policies --role-name {}", or(role.as_ref().map_or("", Arn::name), "NODE_ROLE"));
+    let policies =
+        format!("aws iam list-attached-role-policies --role-name {}", or(role.as_ref().map_or("", Arn::name), "NODE_ROLE"));
     let is_groups = |name: &&String| group.is_none_or(|group| name.ends_with(group.name.as_str()));
     let stack = or(world.history.stacks.iter().rfind(is_groups).map_or("", String::as_str), "STACK");
     let console = format!("aws ec2 get-console-output{region} --instance-id {instance} --output text");
     let with_caller = "run eksfix again with --caller ARN, without --offline".to_owned();
     let (cause, settle) = match cause {
-        Cause::NoWayOut => ("the nodes' subnets have no way out: no route to a NAT gateway, no public addresses and no VPC endpoints", in_vpc("route-tables")),
-        Cause::AllowList => ("the endpoint's allow-list lacks the addresses that nodes leave from: add each NAT gateway's as a /32", describe_cluster("resourcesVpcConfig")),
+        Cause::NoWayOut => (
+            "the nodes' subnets have no way out: no route to a NAT gateway, no public addresses and no VPC endpoints",
+            in_vpc("route-tables"),
+        ),
+        Cause::AllowList => (
+            "the endpoint's allow-list lacks the addresses that nodes leave from: add each NAT gateway's as a /32",
+            describe_cluster("resourcesVpcConfig"),
+        ),
         Cause::Dns => (
             "the VPC's DNS hostnames or DNS support are off, or its DNS servers do not resolve the private endpoint",
             format!("aws ec2 describe-vpc-attribute{region} --vpc-id {vpc} --attribute enableDnsHostnames"),
         ),
-        Cause::Firewall => ("a security group, network ACL, firewall or proxy stops TCP 443 from the nodes", format!("{}; {}", in_vpc("security-groups"), in_vpc("network-acls"))),
+        Cause::Firewall => (
+            "a security group, network ACL, firewall or proxy stops TCP 443 from the nodes",
+            format!("{}; {}", in_vpc("security-groups"), in_vpc("network-acls")),
+        ),
         Cause::Unmapped => (
             "the nodes' role has no access entry, and no correct mapping in aws-auth",
-            format!("aws eks list-access-entries{region} --cluster-name {cluster}; kubectl -n kube-system get configmap aws-auth -o yaml"),
+            format!(
+                "aws eks list-access-entries{region} --cluster-name {cluster}; kubectl -n kube-system get configmap aws-auth -o yaml"
+            ),
         ),
         Cause::NodeRole => ("the nodes' role may not describe instances and the cluster, or pull from ECR", policies),
         Cause::UserData => ("the user data does not bootstrap this cluster in the way that the image expects", console),
         Cause::Image => (
             "the image is not an EKS image for Linux and this version: an AMI search can pick a Windows one",
-            format!("aws ec2 describe-instances{region} --instance-ids {instance} --query 'Reservations[].Instances[].[ImageId,PlatformDetails]'"),
+            format!(
+                "aws ec2 describe-instances{region} --instance-ids {instance} --query 'Reservations[].Instances[].[ImageId,PlatformDetails]'"
+            ),
         ),
         Cause::Launch => (
             "Auto Scaling could not launch instances: a quota, capacity, or the key of the disks",
@@ -164,23 +181,36 @@ fn describe(world: &World, group: Option<&Group>, cause: Cause) -> Candidate {
         Cause::OidcWithoutCniPolicy => (
             "with `withOIDC`, eksctl before 0.31 leaves AmazonEKS_CNI_Policy off the nodes' role even where aws-node has no role of \
              its own: attach it, or use eksctl 0.31 or later",
-            "kubectl -n kube-system get serviceaccount aws-node -o yaml  # it is so if there is no role-arn annotation".to_owned(),
+            "kubectl -n kube-system get serviceaccount aws-node -o yaml  # it is so if there is no role-arn annotation"
+                .to_owned(),
         ),
         Cause::CniPolicy => ("neither the nodes' role nor a role of aws-node has AmazonEKS_CNI_Policy", policies),
-        Cause::NoCni => ("no CNI or kube-proxy is installed, or the add-on is installed only after the nodes", "kubectl -n kube-system get daemonsets".to_owned()),
-        Cause::CniCannotStart => ("aws-node cannot pull its image or reach EC2", "kubectl -n kube-system describe pods -l k8s-app=aws-node".to_owned()),
+        Cause::NoCni => (
+            "no CNI or kube-proxy is installed, or the add-on is installed only after the nodes",
+            "kubectl -n kube-system get daemonsets".to_owned(),
+        ),
+        Cause::CniCannotStart => {
+            ("aws-node cannot pull its image or reach EC2", "kubectl -n kube-system describe pods -l k8s-app=aws-node".to_owned())
+        }
         Cause::OnTheNode => ("something on the node itself, such as a script that fails before the kubelet starts", console),
-        Cause::GetRole => ("whoever ran the creation lacks iam:GetRole, so CloudFormation could not read the role that it had made", with_caller),
+        Cause::GetRole => (
+            "whoever ran the creation lacks iam:GetRole, so CloudFormation could not read the role that it had made",
+            with_caller,
+        ),
         Cause::Retry => (
             "IAM had not yet spread the new role when CloudFormation read it; its trust policy plays no part in that",
-            "delete the rolled-back stack and retry; if it recurs, create the role first and name it in iam.serviceRoleARN".to_owned(),
+            "delete the rolled-back stack and retry; if it recurs, create the role first and name it in iam.serviceRoleARN"
+                .to_owned(),
         ),
         Cause::OtherCaller => ("someone other than you ran the creation, and lacks permissions that you have", with_caller),
         Cause::UnnamedDenial => (
             "the caller lacks an action that the message does not name",
             format!("{with_caller}; or aws sts decode-authorization-message --encoded-message MESSAGE"),
         ),
-        Cause::LaunchTemplateDenial => ("the caller may not call ec2:RunInstances, ec2:CreateTags or iam:PassRole with the launch template's values", with_caller),
+        Cause::LaunchTemplateDenial => (
+            "the caller may not call ec2:RunInstances, ec2:CreateTags or iam:PassRole with the launch template's values",
+            with_caller,
+        ),
         Cause::GrantedSince => (
             "the caller's policies allow the action now: it was granted since, or a session policy or service control policy refused it",
             "retry the creation".to_owned(),
@@ -189,7 +219,10 @@ fn describe(world: &World, group: Option<&Group>, cause: Cause) -> Candidate {
             "the tool gave up without the reason, which is in the stack's first failed event",
             format!("aws cloudformation describe-stack-events{region} --stack-name {stack} | eksfix plan --log -"),
         ),
-        Cause::AsStated => ("what the message says, for which eksfix has no rule", "correct what it names and run the tool again; retry if it is an internal error or a throttle".to_owned()),
+        Cause::AsStated => (
+            "what the message says, for which eksfix has no rule",
+            "correct what it names and run the tool again; retry if it is an internal error or a throttle".to_owned(),
+        ),
     };
     Candidate { cause: cause.to_owned(), settle }
 }
@@ -223,7 +256,8 @@ mod tests {
 
     #[test]
     fn an_unread_attribute_points_at_get_role_and_then_a_retry() {
-        let ranked = ranked(&World::of_log("[✖]  AWS::EKS::Cluster/ControlPlane: CREATE_FAILED – \"Attribute 'Arn' does not exist\""));
+        let ranked =
+            ranked(&World::of_log("[✖]  AWS::EKS::Cluster/ControlPlane: CREATE_FAILED – \"Attribute 'Arn' does not exist\""));
         assert!(ranked[0].contains("iam:GetRole") && ranked[1].contains("iam.serviceRoleARN"), "{ranked:#?}");
     }
 
@@ -232,6 +266,9 @@ mod tests {
         let mut world = healthy();
         world.workers().start(1, false);
         let ranked = ranked(&world).join("\n");
-        assert!(ranked.contains("--instance-id i-workers") && !ranked.contains("allow-list") && !ranked.contains("aws-auth"), "{ranked}");
+        assert!(
+            ranked.contains("--instance-id i-workers") && !ranked.contains("allow-list") && !ranked.contains("aws-auth"),
+            "{ranked}"
+        );
     }
 }

@@ -20,7 +20,8 @@ pub fn is_for(template: &Template, cluster: &ClusterName) -> bool {
 
 /// None if the resource is no group.
 pub fn name(template: &Template, logical_id: &str) -> Option<GroupName> {
-    let named = |kind, key| Some(template.text(&template.properties(logical_id, kind)?[key]).unwrap_or_else(|| logical_id.to_owned()));
+    let named =
+        |kind, key| Some(template.text(&template.properties(logical_id, kind)?[key]).unwrap_or_else(|| logical_id.to_owned()));
     named(MANAGED, "NodegroupName").or_else(|| named(SCALING, "AutoScalingGroupName")).map(Into::into)
 }
 
@@ -80,7 +81,8 @@ fn launch(template: &Template, data: &Value, name: &GroupName) -> Launch {
     let says = |value: &Value, word: &str| template.text(value).map(|text| text == word);
     let unknown = || Gap::hidden(format!("the user data of {name} depends on resources that were rolled back"));
     let disks = many(&data["BlockDeviceMappings"]).iter();
-    let instance_tags = many(&data["TagSpecifications"]).iter().filter(|it| it["ResourceType"] == "instance").flat_map(|it| many(&it["Tags"]));
+    let instance_tags =
+        many(&data["TagSpecifications"]).iter().filter(|it| it["ResourceType"] == "instance").flat_map(|it| many(&it["Tags"]));
     Launch {
         image: template.text(&data["ImageId"]).map(Into::into),
         public_address: says(&data["NetworkInterfaces"][0]["AssociatePublicIpAddress"], "true"),
@@ -105,18 +107,21 @@ fn role(world: &mut World, template: &Template, value: &Value, group: &GroupName
     let logical_id = referent(value)?;
     let arn = Arn::symbol(format!("{group}.{logical_id}"));
     let unknown = |what: &str| Gap::hidden(format!("{what} of {arn} depends on resources that were rolled back"));
-    let document = |value: &Value| template.resolve(value).and_then(|it| it.as_str().map_or(Some(Policy(it.clone())), Policy::parse));
+    let document =
+        |value: &Value| template.resolve(value).and_then(|it| it.as_str().map_or(Some(Policy(it.clone())), Policy::parse));
     let is_for_role = |policy: &&Value| {
         many(&policy["Roles"]).iter().chain(policy.get("RoleName")).any(|role| referent(role) == Some(logical_id))
     };
     let (own, by_arn): (Vec<_>, Vec<_>) =
         many(&properties["ManagedPolicyArns"]).iter().partition(|it| template.follow(it, "AWS::IAM::ManagedPolicy").is_some());
-    let apart = ["AWS::IAM::Policy", "AWS::IAM::RolePolicy", "AWS::IAM::ManagedPolicy"].map(|kind| template.of_type(kind).filter(is_for_role));
+    let apart = ["AWS::IAM::Policy", "AWS::IAM::RolePolicy", "AWS::IAM::ManagedPolicy"]
+        .map(|kind| template.of_type(kind).filter(is_for_role));
     let own = own.into_iter().filter_map(|it| template.follow(it, "AWS::IAM::ManagedPolicy"));
-    let inline = many(&properties["Policies"]).iter().chain(own).chain(apart.into_iter().flatten()).enumerate().map(|(index, policy)| {
-        let name = template.text(&policy["PolicyName"]).unwrap_or_else(|| format!("policy {}", index + 1));
-        Some((name, document(&policy["PolicyDocument"])?))
-    });
+    let inline =
+        many(&properties["Policies"]).iter().chain(own).chain(apart.into_iter().flatten()).enumerate().map(|(index, policy)| {
+            let name = template.text(&policy["PolicyName"]).unwrap_or_else(|| format!("policy {}", index + 1));
+            Some((name, document(&policy["PolicyDocument"])?))
+        });
     let attached: Option<Vec<_>> = by_arn.into_iter().map(|it| template.texts(it)).collect();
     let identity = Identity {
         attached: attached.map(|lists| ids(lists.concat())).ok_or_else(|| unknown("a policy")),

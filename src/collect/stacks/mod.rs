@@ -52,7 +52,11 @@ pub async fn read(aws: &Aws, cluster: &ClusterName, named: &[String]) -> Stacks 
         let request = aws.cloudformation.list_stacks().into_paginator().items().send().try_collect();
         let listed = aws.call("cloudformation:ListStacks", request).await?.iter().filter_map(listed).collect_vec();
         let suspects = select::suspects(&listed, cluster, named, Timestamp::now());
-        join_all(suspects.into_iter().map(|suspect| read_one(aws, suspect))).await.into_iter().filter_map(Result::transpose).collect()
+        join_all(suspects.into_iter().map(|suspect| read_one(aws, suspect)))
+            .await
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect()
     };
     Stacks(read_all.await)
 }
@@ -85,12 +89,18 @@ async fn read_one(aws: &Aws, suspect: Suspect) -> Seen<Option<Failed>> {
     );
     let stack = described.ok().and_then(|reply| reply.stacks?.pop());
     let tags = stack.iter().flat_map(|stack| stack.tags());
-    let eksctl_version = tags.filter(|tag| tag.key() == Some("alpha.eksctl.io/eksctl-version")).find_map(|tag| tag.value()?.parse().ok());
+    let eksctl_version =
+        tags.filter(|tag| tag.key() == Some("alpha.eksctl.io/eksctl-version")).find_map(|tag| tag.value()?.parse().ok());
     let mut template = body.map_err(Gap::from).and_then(|reply| Template::parse(reply.template_body().unwrap_or_default()));
     if let Ok(template) = &mut template {
         // A parameter that is kept secret comes back as asterisks.
-        let given = stack.iter().flat_map(|stack| stack.parameters()).filter_map(|it| it.parameter_key().zip(it.resolved_value().or(it.parameter_value())));
-        template.values.extend(given.filter(|(_, value)| *value != "****").map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let given = stack
+            .iter()
+            .flat_map(|stack| stack.parameters())
+            .filter_map(|it| it.parameter_key().zip(it.resolved_value().or(it.parameter_value())));
+        template
+            .values
+            .extend(given.filter(|(_, value)| *value != "****").map(|(key, value)| (key.to_owned(), value.to_owned())));
         template.values.insert("AWS::StackName".into(), suspect.stack.name.clone());
         if template.has_imports && events.iter().any(|event| log::tells_of_nodes(&event.reason)) {
             template.exports = exports(aws).await;
@@ -102,7 +112,12 @@ async fn read_one(aws: &Aws, suspect: Suspect) -> Seen<Option<Failed>> {
 /// Without them, what a template imports stays unknown.
 async fn exports(aws: &Aws) -> BTreeMap<String, String> {
     let request = aws.cloudformation.list_exports().into_paginator().items().send().try_collect();
-    aws.call("cloudformation:ListExports", request).await.into_iter().flatten().filter_map(|export| export.name.zip(export.value)).collect()
+    aws.call("cloudformation:ListExports", request)
+        .await
+        .into_iter()
+        .flatten()
+        .filter_map(|export| export.name.zip(export.value))
+        .collect()
 }
 
 /// Those of the latest creation or update, oldest first.
@@ -174,14 +189,18 @@ impl Failed {
         }
         let (name, template) = (&self.suspect.stack.name, self.template.as_ref().ok());
         let eksctl = EksctlStack::parse(name);
-        let is_ours = self.suspect.is_named || eksctl.is_some() || template.is_some_and(|it| groups::is_for(it, &world.scope.cluster));
+        let is_ours =
+            self.suspect.is_named || eksctl.is_some() || template.is_some_and(|it| groups::is_for(it, &world.scope.cluster));
         if !is_ours || self.suspect.is_overtaken(world) {
             return;
         }
         for event in &self.events {
             let declared = || groups::name(template?, &event.logical_id);
             let group = log::group_in(&event.reason).or_else(|| eksctl.as_ref()?.group.clone()).or_else(declared);
-            if group.as_ref().is_some_and(|name| world.groups.iter().any(|it| it.life == Life::Live && health::is_named(it, name))) {
+            if group
+                .as_ref()
+                .is_some_and(|name| world.groups.iter().any(|it| it.life == Life::Live && health::is_named(it, name)))
+            {
                 continue;
             }
             if let Some((template, name)) = template.zip(group.as_ref()).filter(|_| log::tells_of_nodes(&event.reason)) {
@@ -199,7 +218,9 @@ impl Failed {
             history.tool = history.tool.or(Some(if eksctl.is_some() { Tool::Eksctl } else { Tool::CloudFormation }));
             history.tool_version = history.tool_version.or(self.eksctl_version);
             history.resource_types.extend(template.into_iter().flat_map(Template::resource_types));
-            if eksctl.as_ref().is_some_and(|it| it.is_clusters) && template.is_some_and(|it| it.of_type("AWS::EC2::VPC").next().is_none()) {
+            if eksctl.as_ref().is_some_and(|it| it.is_clusters)
+                && template.is_some_and(|it| it.of_type("AWS::EC2::VPC").next().is_none())
+            {
                 history.clues.insert(Clue::ExistingVpc);
             }
             if !history.stacks.contains(name) {

@@ -82,6 +82,7 @@ impl Suspect {
         let is_litter = stack.is_deleted() || world.scope.taken_at.duration_since(stack.created_at) > RECENT;
         let has_groups = world.groups.iter().any(|group| group.life == Life::Live);
         let is_update = stack.status.starts_with("UPDATE_");
-        (!is_update && (is_clusters || (predates && EksctlStack::parse(&stack.name).is_some()))) || (!self.is_named && has_groups && is_litter)
+        (!is_update && (is_clusters || (predates && EksctlStack::parse(&stack.name).is_some())))
+            || (!self.is_named && has_groups && is_litter)
     }
 }

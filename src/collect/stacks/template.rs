@@ -40,7 +40,9 @@ pub fn referent(value: &Value) -> Option<&str> {
 impl Template {
     pub fn parse(text: &str) -> Seen<Self> {
         let body = serde_json::from_str(text).ok().or_else(|| serde_yaml::from_str(text).ok().map(to_json));
-        let body = body.filter(|body: &Value| body["Resources"].is_object()).ok_or_else(|| Gap::hidden("the stack's template does not parse"))?;
+        let body = body
+            .filter(|body: &Value| body["Resources"].is_object())
+            .ok_or_else(|| Gap::hidden("the stack's template does not parse"))?;
         Ok(Self { body, values: BTreeMap::new(), exports: BTreeMap::new(), has_imports: text.contains("ImportValue") })
     }
 
@@ -65,7 +67,9 @@ impl Template {
     }
 
     pub fn properties(&self, logical_id: &str, kind: &str) -> Option<&Value> {
-        Some(&self.body["Resources"][logical_id]).filter(|resource| resource["Type"] == kind).map(|resource| &resource["Properties"])
+        Some(&self.body["Resources"][logical_id])
+            .filter(|resource| resource["Type"] == kind)
+            .map(|resource| &resource["Properties"])
     }
 
     /// The properties of the resource that a value refers to.
@@ -87,7 +91,9 @@ impl Template {
             Value::Null => Some(Vec::new()),
             Value::Array(items) => items.iter().map(|item| self.text(item)).collect(),
             // A parameter that is a list.
-            Value::String(list) => Some(list.split(',').map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect()),
+            Value::String(list) => {
+                Some(list.split(',').map(|item| item.trim().to_owned()).filter(|item| !item.is_empty()).collect())
+            }
             _ => None,
         }
     }
@@ -97,7 +103,9 @@ impl Template {
         match value {
             Value::Array(items) => items.iter().map(|item| self.resolve(item)).collect(),
             Value::Object(fields) => match fields.iter().next() {
-                Some((name, argument)) if fields.len() == 1 && (name == "Ref" || name.starts_with("Fn::")) => self.call(name, argument),
+                Some((name, argument)) if fields.len() == 1 && (name == "Ref" || name.starts_with("Fn::")) => {
+                    self.call(name, argument)
+                }
                 _ => fields.iter().map(|(key, field)| Some((key.clone(), self.resolve(field)?))).collect(),
             },
             scalar => Some(scalar.clone()),
@@ -125,7 +133,8 @@ impl Template {
         let replaced = regex!(r"\$\{([^}]*)\}").replace_all(text, |found: &regex::Captures| {
             let name = &found[1];
             let literal = name.strip_prefix('!').map(|name| format!("${{{name}}}"));
-            let value = literal.or_else(|| own.get(name).map_or_else(|| self.values.get(name).cloned(), |value| self.text(value)));
+            let value =
+                literal.or_else(|| own.get(name).map_or_else(|| self.values.get(name).cloned(), |value| self.text(value)));
             is_known &= value.is_some();
             value.unwrap_or_default()
         });

@@ -4,7 +4,8 @@ use super::*;
 use crate::testing::*;
 
 const NOW: &str = "2026-01-01T12:00:00Z";
-const UNHEALTHY: &str = "Nodegroup apps failed to stabilize: [{Code: NodeCreationFailure,Message: Unhealthy nodes in the kubernetes cluster}]";
+const UNHEALTHY: &str =
+    "Nodegroup apps failed to stabilize: [{Code: NodeCreationFailure,Message: Unhealthy nodes in the kubernetes cluster}]";
 
 fn stack(name: &str, status: &str, minutes_ago: i64) -> Listed {
     let created_at = NOW.parse::<Timestamp>().unwrap() - jiff::SignedDuration::from_mins(minutes_ago);
@@ -33,7 +34,8 @@ fn filled(mut world: World, stack: Listed, event: Event, template: &str) -> Worl
 }
 
 fn group_template(policies: &[&str]) -> String {
-    let policies = policies.iter().map(|name| json!({"Fn::Sub": format!("arn:${{AWS::Partition}}:iam::aws:policy/{name}")})).collect_vec();
+    let policies =
+        policies.iter().map(|name| json!({"Fn::Sub": format!("arn:${{AWS::Partition}}:iam::aws:policy/{name}")})).collect_vec();
     let service = json!({"Fn::FindInMap": ["Principals", {"Ref": "AWS::Partition"}, "EC2"]});
     let trust = json!({"Statement": [{"Effect": "Allow", "Action": ["sts:AssumeRole"], "Principal": {"Service": [service]}}]});
     json!({
@@ -70,7 +72,9 @@ fn only_this_clusters_failed_stacks_are_read() {
 #[test]
 fn a_later_success_supersedes_a_failure_unless_the_log_asks_about_it() {
     let failure = stack("eksctl-web-nodegroup-a", "ROLLBACK_COMPLETE", 30);
-    assert!(chosen(&[failure.clone(), stack("eksctl-web-nodegroup-a", "CREATE_COMPLETE", 5)], &["eksctl-web-nodegroup-a"]).is_empty());
+    assert!(
+        chosen(&[failure.clone(), stack("eksctl-web-nodegroup-a", "CREATE_COMPLETE", 5)], &["eksctl-web-nodegroup-a"]).is_empty()
+    );
     let renamed = [failure, stack("eksctl-web-nodegroup-b", "CREATE_COMPLETE", 5)];
     assert_eq!((chosen(&renamed, &[]).len(), chosen(&renamed, &["eksctl-web-nodegroup-a"]).len()), (0, 1));
 }
@@ -78,7 +82,8 @@ fn a_later_success_supersedes_a_failure_unless_the_log_asks_about_it() {
 #[test]
 fn the_first_real_failure_is_taken_over_cancellations_and_the_rollback() {
     let real = failed("Address", "AWS::EC2::EIP", "no more");
-    let rollback = Event { status: "ROLLBACK_IN_PROGRESS".into(), is_stacks: true, ..failed("web", "", "The following resource(s) failed") };
+    let rollback =
+        Event { status: "ROLLBACK_IN_PROGRESS".into(), is_stacks: true, ..failed("web", "", "The following resource(s) failed") };
     let events = [failed("Vpc", "", "Resource creation cancelled"), real.clone(), rollback, failed("Role", "", "too late")];
     assert_eq!(first_failures(&events), [real]);
 }
@@ -122,7 +127,8 @@ Resources:
     Type: AWS::EKS::Nodegroup
     Properties: {ClusterName: !Ref Cluster, LaunchTemplate: {Id: !Ref Start}}
 ";
-    let fill = |template: &str| filled(healthy(), stack("web-nodes", "ROLLBACK_COMPLETE", 30), failed("Group", "", UNHEALTHY), template);
+    let fill =
+        |template: &str| filled(healthy(), stack("web-nodes", "ROLLBACK_COMPLETE", 30), failed("Group", "", UNHEALTHY), template);
     let world = fill(template);
     let (group, launch) = (&world.groups[1], world.groups[1].launch.as_ref().unwrap());
     assert_eq!(launch.user_data.as_ref().unwrap().bootstraps[0].cluster, Given::Is("web".into()));

@@ -14,6 +14,7 @@ pub struct Attempt {
     /// None for settings that no run has followed yet.
     pub tool: Option<Tool>,
     pub has_command: bool,
+    pub builds_cluster: bool,
     pub cluster: Option<(Trust, ClusterName)>,
     pub region: Option<(Trust, Region)>,
     pub versions: BTreeMap<Tool, Version>,
@@ -61,10 +62,6 @@ impl Attempt {
         self.reports.iter().rev().find_map(|report| report.cluster.as_ref()).or(self.cluster.as_ref().map(|(_, name)| name))
     }
 
-    pub fn builds_cluster(&self) -> bool {
-        self.stacks.iter().any(|name| name.ends_with("-cluster"))
-    }
-
     /// Whether the note belongs to the next attempt.
     pub fn ends_at(&self, note: &Note) -> bool {
         let has_failed = self.weight().is_some_and(|weight| weight > Weight::Told);
@@ -95,6 +92,7 @@ impl Attempt {
             Note::InstanceType(kind) => keep(&mut self.instance_types, &(self.section.clone(), kind.clone())),
             Note::ResourceType(kind) => keep(&mut self.resource_types, kind),
             Note::WithOidc => self.with_oidc = true,
+            Note::WholeCluster => self.builds_cluster = true,
             Note::Failed(report) => self.report(report),
             _ => {}
         }
@@ -111,11 +109,12 @@ impl Attempt {
             return;
         }
         let of_stack = || self.failing_stack.as_deref().and_then(EksctlStack::parse).map(|stack| stack.group);
-        let only_group = || self.groups.keys().next().filter(|_| self.groups.len() == 1 && !self.builds_cluster() && !self.stacks.is_empty()).cloned();
+        let only_group = || self.groups.keys().next().filter(|_| self.groups.len() == 1 && !self.builds_cluster).cloned();
         let report = Report { group: report.group.clone().or_else(|| of_stack().unwrap_or_else(only_group)), ..report.clone() };
         // One echo for each group is enough, and so is one complaint.
         let repeats = |own: &Report| own.text == report.text || report.weight < Weight::Quoted;
-        let same_place = |own: &Report| own.group == report.group && (own.resource == report.resource || report.weight < Weight::Quoted);
+        let same_place =
+            |own: &Report| own.group == report.group && (own.resource == report.resource || report.weight < Weight::Quoted);
         if !self.reports.iter().any(|own| same_place(own) && repeats(own)) {
             self.reports.push(report);
         }

@@ -50,7 +50,8 @@ impl Attempts {
                 Success::Cluster(name) => report.tool != Some(Tool::Terraform) && is_about(name),
                 Success::Groups => {
                     let is_retried = |group: &GroupName| current.groups.contains_key(group) || is_made_up(group);
-                    current.cluster.as_ref().is_none_or(|(_, name)| is_about(name)) && report.group.as_ref().is_none_or(is_retried)
+                    current.cluster.as_ref().is_none_or(|(_, name)| is_about(name))
+                        && report.group.as_ref().is_none_or(is_retried)
                 }
                 Success::Apply => report.tool.or(attempt.tool) == Some(Tool::Terraform),
                 Success::Stack(name) => attempt.stacks.contains(name),
@@ -66,7 +67,9 @@ impl Attempts {
     pub fn into_history(self) -> Option<History> {
         let all = self.earlier.into_iter().chain([self.current]).collect_vec();
         let least = all.iter().filter_map(Attempt::weight).max().map_or(Weight::Told, |most| most.min(Weight::Echo));
-        let counts = |attempt: &Attempt| attempt.weight().is_some_and(|weight| weight >= least && (self.node.is_empty() || weight > Weight::Told));
+        let counts = |attempt: &Attempt| {
+            attempt.weight().is_some_and(|weight| weight >= least && (self.node.is_empty() || weight > Weight::Told))
+        };
         // A message that someone quotes after a run is not a later run.
         let has_run = all.iter().any(|attempt| attempt.weight() == Some(Weight::Real));
         let is_quote = |attempt: &Attempt| has_run && attempt.weight() == Some(Weight::Quoted) && attempt.tool.is_none();
@@ -79,7 +82,9 @@ impl Attempts {
         let cluster = history.clusters.pop();
 
         let mut by_cluster = BTreeMap::<Option<ClusterName>, Vec<Failure>>::new();
-        for (name, attempts) in failed.iter().map(|index| (all[*index].cluster().or(cluster.as_ref()).cloned(), &all[*index])).into_group_map() {
+        for (name, attempts) in
+            failed.iter().map(|index| (all[*index].cluster().or(cluster.as_ref()).cloned(), &all[*index])).into_group_map()
+        {
             for report in standing(&attempts) {
                 let found = failure(Failure::LOG, report.resource.as_deref(), report.group.clone(), &report.text);
                 add(by_cluster.entry(report.cluster.clone().or(name.clone())).or_default(), found);
@@ -87,12 +92,19 @@ impl Attempts {
         }
         history.failures = by_cluster.remove(&cluster).unwrap_or_default();
         history.other_failures = by_cluster.into_iter().filter_map(|(name, failures)| Some((name?, failures))).collect();
-        let seen = all.iter().filter_map(|attempt| attempt.cluster.as_ref()).filter(|(trust, _)| *trust > Trust::Typed).map(|(_, name)| name);
-        let others = seen.chain(history.other_failures.keys()).filter(|name| cluster.as_ref().is_some_and(|own| !is_same(own, name)));
+        let seen = all
+            .iter()
+            .filter_map(|attempt| attempt.cluster.as_ref())
+            .filter(|(trust, _)| *trust > Trust::Typed)
+            .map(|(_, name)| name);
+        let others =
+            seen.chain(history.other_failures.keys()).filter(|name| cluster.as_ref().is_some_and(|own| !is_same(own, name)));
         history.clusters = others.unique().cloned().chain(cluster.clone()).collect();
 
         history.caller = refused_caller(&history.failures).cloned();
-        let region = ascii!(r"arn:[\w-]+:(?:eks|ec2|cloudformation):([a-z]{2}(?:-[a-z]+)+-\d):|because ([a-z]{2}(?:-[a-z]+)+-\d)[a-z], the targeted");
+        let region = ascii!(
+            r"arn:[\w-]+:(?:eks|ec2|cloudformation):([a-z]{2}(?:-[a-z]+)+-\d):|because ([a-z]{2}(?:-[a-z]+)+-\d)[a-z], the targeted"
+        );
         let mentioned = history.failures.iter().find_map(|failure| capture(region, &failure.message)).map(Region::from);
         let is_sure = all[last].region.as_ref().is_some_and(|(trust, _)| *trust > Trust::Configured);
         history.region = mentioned.filter(|_| !is_sure).or(history.region);
@@ -121,7 +133,7 @@ fn standing<'a>(attempts: &[&'a Attempt]) -> Vec<&'a Report> {
         let left_out = |group: &GroupName| !whole_was_retried && !retried.contains(group) && !is_made_up(group);
         reports.extend(attempt.reports.iter().filter(|report| hidden || report.group.as_ref().is_some_and(left_out)));
         retried.extend(attempt.groups.keys().chain(attempt.reports.iter().filter_map(|report| report.group.as_ref())));
-        whole_was_retried |= attempt.tool() != Some(Tool::Eksctl) || attempt.builds_cluster();
+        whole_was_retried |= attempt.tool() != Some(Tool::Eksctl) || attempt.builds_cluster;
     }
     reports
 }
@@ -129,7 +141,9 @@ fn standing<'a>(attempts: &[&'a Attempt]) -> Vec<&'a Report> {
 /// Keeps the fuller of two tellings of one failure.
 fn add(failures: &mut Vec<Failure>, new: Failure) {
     let retells = |short: &Failure, long: &Failure| {
-        long.message.contains(&short.message) && (short.group.is_none() || short.group == long.group) && (short.resource.is_none() || short.resource == long.resource)
+        long.message.contains(&short.message)
+            && (short.group.is_none() || short.group == long.group)
+            && (short.resource.is_none() || short.resource == long.resource)
     };
     if !failures.iter().any(|own| retells(&new, own)) {
         failures.retain(|own| !retells(own, &new));
@@ -144,16 +158,29 @@ fn describe(all: &[Attempt], index: usize) -> History {
     let after = || all[index + 1..].iter().take_while(|other| other.tool.is_none() || other.stacks.is_empty()).filter(agrees);
     let before = || all[..index].iter().rev().filter(agrees);
     let near = || [attempt].into_iter().chain(before()).chain(after());
-    let configured = || [attempt].into_iter().chain(after().filter(|other| !other.has_command || !attempt.has_command)).chain(before().filter(|_| !attempt.has_command));
+    let configured = || {
+        [attempt]
+            .into_iter()
+            .chain(after().filter(|other| !other.has_command || !attempt.has_command))
+            .chain(before().filter(|_| !attempt.has_command))
+    };
 
     let tool = attempt.tool();
     let types = configured().map(|it| &it.instance_types).find(|types| !types.is_empty()).cloned().unwrap_or_default();
     let failed: BTreeSet<_> = attempt.reports.iter().filter_map(|report| report.group.as_ref()).collect();
     let types_of = |wanted: &dyn Fn(&GroupName) -> bool| {
-        types.iter().filter(|(section, _)| section.as_ref().is_none_or(wanted)).map(|(_, kind)| kind.clone()).unique().collect_vec()
+        types
+            .iter()
+            .filter(|(section, _)| section.as_ref().is_none_or(wanted))
+            .map(|(_, kind)| kind.clone())
+            .unique()
+            .collect_vec()
     };
     let group = |name: &GroupName| {
-        let logged = LoggedGroup { kind: attempt.groups.get(name).copied().flatten(), instance_types: types_of(&|section| section == name) };
+        let logged = LoggedGroup {
+            kind: attempt.groups.get(name).copied().flatten(),
+            instance_types: types_of(&|section| section == name),
+        };
         (name.clone(), logged)
     };
     History {

@@ -11,7 +11,9 @@ use crate::world::*;
 pub fn read(record: &str, notes: &mut Vec<Note>) -> bool {
     if ascii!(r#"^(?:- )?"?(?:Stack|Event|Logical|Physical|Resource)\w+"?: "#).is_match(record) {
         read_json(&fields(record), notes);
-    } else if ascii!(r"^\S+(?: \(\S+\))?: (?:deploying|creating CloudFormation)|^(?:.*[$#>%➜✗❯] +|\+ |Run )?cdk deploy").is_match(record) {
+    } else if ascii!(r"^\S+(?: \(\S+\))?: (?:deploying|creating CloudFormation)|^(?:.*[$#>%➜✗❯] +|\+ |Run )?cdk deploy")
+        .is_match(record)
+    {
         notes.push(Note::Start(Tool::Cdk));
     } else if let Some(stack) = capture(ascii!(r"^✅\s+(?:\S+ \(([\w-]+)\)|([\w-]+))"), record) {
         notes.push(Note::Succeeded(Success::Stack(stack.to_owned())));
@@ -31,7 +33,9 @@ fn fields(record: &str) -> Value {
     let mut event = Map::new();
     let mut last = None;
     for line in record.lines() {
-        if let Some(field) = ascii!(r#"^(?:- )?"?([A-Z]\w+(?:Id|Name|Type|Status|Reason|Properties|Token|stamp))"?: (.*)"#).captures(line) {
+        if let Some(field) =
+            ascii!(r#"^(?:- )?"?([A-Z]\w+(?:Id|Name|Type|Status|Reason|Properties|Token|stamp))"?: (.*)"#).captures(line)
+        {
             last = Some(field[1].to_owned());
             event.insert(field[1].to_owned(), field[2].into());
         } else if let Some(Value::String(value)) = last.as_ref().and_then(|key| event.get_mut(key)) {
@@ -50,7 +54,8 @@ pub fn read_json(value: &Value, notes: &mut Vec<Note>) {
     for event in many(value.get("StackEvents").unwrap_or(value)) {
         let field = |name: &str| event[name].as_str();
         notes.extend(field("ResourceType").and_then(resource_type).map(|kind| Note::ResourceType(kind.to_owned())));
-        if let (Some("CREATE_FAILED" | "UPDATE_FAILED"), Some(reason)) = (field("ResourceStatus"), field("ResourceStatusReason")) {
+        if let (Some("CREATE_FAILED" | "UPDATE_FAILED"), Some(reason)) = (field("ResourceStatus"), field("ResourceStatusReason"))
+        {
             notes.extend(field("StackId").and_then(region_of_stack));
             failed(Tool::CloudFormation, field("StackName"), field("ResourceType"), field("LogicalResourceId"), reason, notes);
         }
@@ -62,7 +67,8 @@ fn resource_type(text: &str) -> Option<&str> {
 }
 
 fn region_of_stack(text: &str) -> Option<Note> {
-    capture(ascii!(r"arn:[\w-]+:cloudformation:([a-z]{2}(?:-[a-z]+)+-\d):"), text).map(|region| Note::Region(Trust::Derived, region.into()))
+    capture(ascii!(r"arn:[\w-]+:cloudformation:([a-z]{2}(?:-[a-z]+)+-\d):"), text)
+        .map(|region| Note::Region(Trust::Derived, region.into()))
 }
 
 /// A row of a table, whose columns the user or the tool chose.
@@ -75,7 +81,9 @@ fn row(record: &str, notes: &mut Vec<Note>) -> bool {
         return is_event;
     }
     notes.extend(kind.map(|kind| Note::ResourceType(kind.to_owned())));
-    let cdk = ascii!(r"(?s)^(?:([\w/-]+) *\| *\d+(?:/\d+)? *\||\d+/\d+ *\|)?[^|]*\| *\w+_FAILED *\| *\S+::\S+ *\| *([^\s|]+)(?: \((\w+)\))?\s*([^|\s].*)?$");
+    let cdk = ascii!(
+        r"(?s)^(?:([\w/-]+) *\| *\d+(?:/\d+)? *\||\d+/\d+ *\|)?[^|]*\| *\w+_FAILED *\| *\S+::\S+ *\| *([^\s|]+)(?: \((\w+)\))?\s*([^|\s].*)?$"
+    );
     if let Some(found) = cdk.captures(record) {
         let part = |index| found.get(index).map(|part| part.as_str());
         failed(Tool::Cdk, part(1), kind, part(3).or(part(2)), part(4).unwrap_or("the resource failed to create"), notes);

@@ -42,7 +42,9 @@ fn unquoted(text: &str) -> String {
 
 /// The cluster, region and stack that a line names.
 pub fn names(text: &str, notes: &mut Vec<Note>) {
-    let cluster = ascii!(r#"(?:EKS cluster|in cluster|for cluster|create cluster|control plane) "(\w[\w-]*)"|'eksctl .*?--(?:cluster|name)=(\w[\w-]*)"#);
+    let cluster = ascii!(
+        r#"(?:EKS cluster|in cluster|for cluster|create cluster|control plane) "(\w[\w-]*)"|'eksctl .*?--(?:cluster|name)=(\w[\w-]*)"#
+    );
     notes.extend(capture(cluster, text).map(|name| Note::Cluster(Trust::Stated, name.into())));
     let region = ascii!(r#"(?:using region |--region=| in ")([a-z]{2}(?:-[a-z]+)+-\d)\b"#);
     notes.extend(capture(region, text).map(|name| Note::Region(Trust::Stated, name.into())));
@@ -64,9 +66,15 @@ fn progress(text: &str, notes: &mut Vec<Note>) {
     notes.extend(version(ascii!(r#"(?:^eksctl version |GitTag:")v?(\d+\.\d+\.\d+)"#)).map(|it| Note::Version(Tool::Eksctl, it)));
     notes.extend(version(ascii!(r"^(?:using Kubernetes|will use) version (\d+\.\d+)")).map(Note::KubernetesVersion));
     notes.extend(capture(ascii!(r#"^nodegroup "([\w-]+)" will use"#), text).map(|name| Note::Group(name.into(), None)));
-    notes.extend(capture(ascii!(r#"^EKS cluster "([\w-]+)" in .* is ready"#), text).map(|name| Note::Succeeded(Success::Cluster(name.into()))));
+    notes.extend(
+        capture(ascii!(r#"^EKS cluster "([\w-]+)" in .* is ready"#), text)
+            .map(|name| Note::Succeeded(Success::Cluster(name.into()))),
+    );
     if ascii!(r"^created [1-9]\d* (?:managed )?nodegroup").is_match(text) {
         notes.push(Note::Succeeded(Success::Groups));
+    }
+    if text.starts_with("creating EKS cluster") || text.starts_with("building cluster stack") {
+        notes.push(Note::WholeCluster);
     }
     if text.contains("associate IAM OIDC provider") {
         notes.push(Note::ResourceType("AWS::IAM::OIDCProvider".into()));
@@ -85,13 +93,20 @@ fn command(record: &str, notes: &mut Vec<Note>) -> bool {
         notes.extend(version.parse().ok().map(|version| Note::Version(Tool::Eksctl, version)));
         return true;
     }
-    let Some(found) = ascii!(r"(?s)^(?:.*[$#>%➜✗❯] +|\+ |Run )?eksctl create (cluster|nodegroup)\b(.*)").captures(record) else { return false };
+    let Some(found) = ascii!(r"(?s)^(?:.*[$#>%➜✗❯] +|\+ |Run )?eksctl create (cluster|nodegroup)\b(.*)").captures(record)
+    else {
+        return false;
+    };
     notes.extend([Note::Start(Tool::Eksctl), Note::Command]);
-    let words = found[2].split(|c: char| c.is_whitespace() || matches!(c, '=' | '"' | '\'' | '\\')).filter(|word| !word.is_empty());
+    notes.extend((&found[1] == "cluster").then_some(Note::WholeCluster));
+    let words =
+        found[2].split(|c: char| c.is_whitespace() || matches!(c, '=' | '"' | '\'' | '\\')).filter(|word| !word.is_empty());
     for (flag, value) in words.chain([""]).tuple_windows() {
         let name = Some(value).filter(|value| ascii!(r"^\w[\w-]*$").is_match(value));
         match (flag, &found[1]) {
-            ("--name" | "-n", "cluster") | ("--cluster" | "-c", _) => notes.extend(name.map(|name| Note::Cluster(Trust::Typed, name.into()))),
+            ("--name" | "-n", "cluster") | ("--cluster" | "-c", _) => {
+                notes.extend(name.map(|name| Note::Cluster(Trust::Typed, name.into())))
+            }
             ("--name" | "-n" | "--nodegroup-name", _) => notes.extend(name.map(|name| Note::Group(name.into(), None))),
             ("--region" | "-r", _) => notes.extend(settings::region(value).map(|region| Note::Region(Trust::Typed, region))),
             ("--node-type" | "-t" | "--instance-types", _) => settings::instance_types(value, notes),

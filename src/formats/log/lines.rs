@@ -90,7 +90,7 @@ fn prefix(line: &str) -> usize {
         // A date and time, after the job and step that `gh run view --log` adds, and before GitLab's stream number.
         r"(?:[^\t]+\t[^\t]+\t)?\u{feff}? *\[?\d{4}[-/]\d\d[-/]\d\d[T _]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d| UTC\S*)?\]?:?(?: \d\d[OE]\+?| \|)?(?:[ \t]|$)",
         r"| *\[?\d\d:\d\d:\d\d(?:\.\d+)?\]?(?: (?:STDOUT|STDERR|ERROR) +(?:\[\S+\] )?(?:terraform|tofu):)?(?: |$)",
-        r"|\[?(?:[A-Z][a-z]{2} )?[A-Z][a-z]{2} +\d+ \d\d:\d\d:\d\d(?:\.\d+)?\]?(?: |$)",
+        r"| *\[?(?:[A-Z][a-z]{2} )?[A-Z][a-z]{2} +\d+ \d\d:\d\d:\d\d(?:\.\d+)?\]?(?: |$)",
         r"|>(?: |$)|\u{feff}|##\[(?:error|group|command)\]|::error::|\[Container\] |\S+ \((?:local|remote)-exec\): ",
         r")+"
     ));
@@ -107,7 +107,7 @@ fn prefix(line: &str) -> usize {
 fn starts_record(text: &str) -> bool {
     ascii!(concat!(
         r"^(?:\[(?:[^\x00-\x7f]+|[!?xi])\]|[╷╵❌✅✨]|```|~~~|</?(?:details|summary|pre)>|(?:[│|] *)?(?:Error|Warning): |An error occurred \(",
-        r#"|\[?\{ ?"|[\[{] *$|(?:- )?"?(?:Stack|Event|LogicalResource|PhysicalResource|Resource)(?:Id|Name|Type|Status|StatusReason|Properties)"?: "#,
+        r#"|\[?\{ ?"|[\[{] *$|(?:- )?"?(?:Stack|Event|LogicalResource|PhysicalResource|Resource)(?:Id|Name|Type|Status|StatusReason|Properties)"?:(?: |$)"#,
         r#"|[\w.\[\]"-]+(?: \(.*\))?: (?:Still |Creat|Destr|Modif|Refresh|Read|deploying|creating CloudFormation)"#,
         r"|(?:Terraform|OpenTofu) [vwu]|Plan: \d|Apply complete|STACKEVENTS\t|\$ |(?:\S.*[$#>%➜✗❯] +|\+ |Run )?(?:eksctl (?:create|delete|version)|(?:terraform|tofu) apply|cdk deploy)",
         r"|(?:[^|]*\|){1,5} *[A-Z_]+_(?:FAILED|COMPLETE|IN_PROGRESS)\b|(?:\S+\s+){1,2}[A-Z_]+_(?:FAILED|COMPLETE|IN_PROGRESS)(?:\t|  )",

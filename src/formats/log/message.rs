@@ -15,7 +15,8 @@ pub fn failure(source: &str, resource: Option<&str>, group: Option<GroupName>, r
         r#"|[,;]? ?\(?(?i-u:(?:extended )?request ?id): "?[\w-]+"?| ?\{ RespMetadata: .*\}| ?\(SDK Attempt Count: \d+\)"#
     ));
     let plain = noise.replace_all(&line, "");
-    let inside = plain.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(&plain);
+    let inside = plain.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let inside = inside.filter(|_| line.starts_with("Resource handler")).unwrap_or(&plain);
     let (resource, message) = (resource.map(text::message), text::message(inside));
     Failure { source: source.to_owned(), resource, group, message, denied: denials(&line) }
 }
@@ -41,7 +42,9 @@ pub fn tells_of_nodes(message: &str) -> bool {
 }
 
 pub fn group_in(message: &str) -> Option<GroupName> {
-    let named = ascii!(r#"EKS (?:Node Group|Fargate Profile) \([\w-]+:([\w-]+)\)|Nodegroup ([\w-]+) failed to stabilize|become ready in "([\w-]+)""#);
+    let named = ascii!(
+        r#"EKS (?:Node Group|Fargate Profile) \([\w-]+:([\w-]+)\)|Nodegroup ([\w-]+) failed to stabilize|become ready in "([\w-]+)""#
+    );
     capture(named, message).map(Into::into)
 }
 
@@ -52,7 +55,8 @@ pub fn refused_caller(failures: &[Failure]) -> Option<&Arn> {
 }
 
 pub fn is_name_taken(message: &str) -> bool {
-    ascii!(r"AlreadyExists|already exists(?: with name| in stack|[.)]| *$|\x22| \()|Stack \[\S+\] already exists").is_match(message)
+    ascii!(r"AlreadyExists|already exists(?: with name| in stack|[.)]| *$|\x22| \()|Stack \[\S+\] already exists")
+        .is_match(message)
 }
 
 fn denials(message: &str) -> Vec<Denial> {
@@ -87,18 +91,28 @@ fn implied_action(message: &str) -> Option<String> {
         return Some(action.to_owned());
     }
     // Auto Scaling tries the template's RunInstances and PassRole for the caller, and does not say which was refused.
-    let is_denied = ascii!(r"UnauthorizedOperation|AccessDenied(?:Exception)?[:;),]|not authorized to perform this operation").is_match(message);
+    let is_denied = ascii!(r"UnauthorizedOperation|AccessDenied(?:Exception)?[:;),]|not authorized to perform this operation")
+        .is_match(message);
     if !is_denied || message.contains("to use launch template") || tells_of_nodes(message) {
         return None;
     }
     let call = ascii!(r"API: ([a-z][\w-]*):([A-Z]\w+)|operation error ([\w ]+): ([A-Z]\w+),").captures(message)?;
     let (service, action) = call.iter().skip(1).flatten().map(|part| part.as_str()).collect_tuple()?;
     let service = service.to_lowercase().replace("cloudwatch logs", "logs").replace(' ', "");
-    ["autoscaling", "cloudformation", "ec2", "eks", "iam", "kms", "logs", "ssm"].contains(&service.as_str()).then(|| format!("{service}:{action}"))
+    ["autoscaling", "cloudformation", "ec2", "eks", "iam", "kms", "logs", "ssm"]
+        .contains(&service.as_str())
+        .then(|| format!("{service}:{action}"))
 }
 
 fn barrier(reason: &str) -> Option<String> {
-    let layers = ["service control policy", "resource control policy", "permissions boundary", "session policy", "VPC endpoint policy", "resource-based policy"];
+    let layers = [
+        "service control policy",
+        "resource control policy",
+        "permissions boundary",
+        "session policy",
+        "VPC endpoint policy",
+        "resource-based policy",
+    ];
     let layer = layers.into_iter().find(|layer| reason.contains(layer)).map(|layer| format!("a {layer}"));
     layer.or_else(|| reason.contains("explicit deny").then(|| "an explicit deny".to_owned()))
 }

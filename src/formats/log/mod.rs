@@ -21,6 +21,7 @@ mod settings;
 mod terraform;
 #[cfg(test)]
 mod tests;
+mod wrap;
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -68,7 +69,9 @@ pub fn read(input: impl Read) -> Result<History> {
         None if recovered => bail!("no failure stands in the log: a later attempt in it succeeded"),
         None if blocks.binary => bail!("found no failure in the log, which is not text. Unpack it, or save it as UTF-8"),
         None if blocks.cut => {
-            bail!("found no failure in the log, but read only the limit of {MAX_LINE_MB} MB of a longer line. Break it into lines")
+            bail!(
+                "found no failure in the log, but read only the limit of {MAX_LINE_MB} MB of a longer line. Break it into lines"
+            )
         }
         None => bail!(
             "found no failure in the log. Give the output of eksctl, Terraform, OpenTofu, CloudFormation, the CDK, the kubelet \

@@ -14,9 +14,14 @@ pub struct EksctlStack {
 
 impl EksctlStack {
     pub fn parse(name: &str) -> Option<Self> {
-        let parts = ascii!(r"^eksctl-(\w[\w-]*?)-(?:(cluster)|nodegroup-([\w-]+)|fargate|(?:addon|podidentityrole|accessentry)-.+)$");
+        let parts =
+            ascii!(r"^eksctl-(\w[\w-]*?)-(?:(cluster)|nodegroup-([\w-]+)|fargate|(?:addon|podidentityrole|accessentry)-.+)$");
         let found = parts.captures(name)?;
-        Some(Self { cluster: found[1].into(), group: found.get(3).map(|group| group.as_str().into()), is_clusters: found.get(2).is_some() })
+        Some(Self {
+            cluster: found[1].into(),
+            group: found.get(3).map(|group| group.as_str().into()),
+            is_clusters: found.get(2).is_some(),
+        })
     }
 
     pub fn belongs_to(&self, cluster: &ClusterName) -> bool {

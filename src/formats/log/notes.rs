@@ -13,6 +13,8 @@ pub enum Note {
     Start(Tool),
     /// The user's command line, which gives a run's settings anew.
     Command,
+    /// The run creates the control plane, and not only groups.
+    WholeCluster,
     Version(Tool, Version),
     Cluster(Trust, ClusterName),
     Region(Trust, Region),
@@ -78,7 +80,9 @@ pub struct Report {
 impl Report {
     pub fn new(tool: Option<Tool>, text: &str) -> Self {
         let owned = |pattern| capture(pattern, text).map(str::to_owned);
-        let cluster = ascii!(r"EKS (?:Cluster \((\w[\w-]*)\)|(?:Add-On|Access Entry|Node Group|Fargate Profile) \((\w[\w-]*):)|Cannot create cluster '(\w[\w-]*)'");
+        let cluster = ascii!(
+            r"EKS (?:Cluster \((\w[\w-]*)\)|(?:Add-On|Access Entry|Node Group|Fargate Profile) \((\w[\w-]*):)|Cannot create cluster '(\w[\w-]*)'"
+        );
         Self {
             weight: if message::is_echo(text) { Weight::Echo } else { Weight::Real },
             tool,
@@ -131,7 +135,9 @@ fn json(record: &str, notes: &mut Vec<Note>) -> bool {
 
 /// The last line of eksctl, the AWS CLI's error, or Terraform's without its location. Other programs write `Error:` too.
 fn error(record: &str, notes: &mut Vec<Note>) -> bool {
-    let Some(text) = record.strip_prefix("Error: ").or(record.starts_with("An error occurred (").then_some(record)) else { return false };
+    let Some(text) = record.strip_prefix("Error: ").or(record.starts_with("An error occurred (").then_some(record)) else {
+        return false;
+    };
     let of_aws = ascii!(concat!(
         r"\b(?:EKS|EC2|IAM|STS|KMS|VPC|CloudFormation|AWS|Auto ?Scaling|[Nn]ode ?[Gg]roups?|subnets|arn:aws)\b",
         r#"|(?:create|for) cluster|nodes to join|An error occurred \(|stack named|invalid version|Kubernetes version|[sS]tatus ?[cC]ode: "#
@@ -151,7 +157,9 @@ fn prose(record: &str, notes: &mut Vec<Note>) {
         r"|Cannot create cluster '|User: arn:\S+ is not authorized|Attribute 'Arn' does not|\b[A-Z]\w+LimitExceeded\b",
         r"|\b(?:InvalidParameter|InvalidRequest|AccessDenied|ResourceInUse|ResourceLimitExceeded|UnsupportedAvailabilityZone)Exception\b).*"
     ));
-    let told = ascii!(r"(?i-u)\b(?:nodes?|workers?|node ?groups?) (?:are |is |do |does |did |will )?(?:not|never|fail(?:ed|s|ing)? to|unable to|won't|don't|can't|cannot) join");
+    let told = ascii!(
+        r"(?i-u)\b(?:nodes?|workers?|node ?groups?) (?:are |is |do |does |did |will )?(?:not|never|fail(?:ed|s|ing)? to|unable to|won't|don't|can't|cannot) join"
+    );
     if let Some(found) = quoted.find(record) {
         let report = Report::new(None, found.as_str().trim_end_matches(['"', ',']));
         notes.push(Note::Failed(Report { weight: Weight::Quoted, ..report }));

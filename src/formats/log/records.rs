@@ -1,51 +1,10 @@
 //! Lines into records: one thing that a tool printed, however many lines it took or was wrapped onto.
 
 use super::lines::Line;
+use super::wrap::Wrap;
 
-/// Nobody wraps narrower or wider than this.
-const WIDTHS: std::ops::RangeInclusive<usize> = 40..=250;
 /// A record takes no more lines once it is this long.
 const MAX_RECORD: usize = 16 << 10;
-
-/// How the lines of a block were wrapped, if they were.
-struct Wrap {
-    /// The width at which a terminal broke lines, even inside a word.
-    hard: Option<usize>,
-    /// The longest first line of a record. If words were wrapped, no line had room for more.
-    widest: usize,
-}
-
-impl Wrap {
-    fn of(lines: &[Line]) -> Self {
-        let mut broken = [0_usize; *WIDTHS.end() + 16];
-        for (line, next) in lines.iter().zip(lines.iter().skip(1)) {
-            let next_text = next.text().trim_start();
-            if WIDTHS.contains(&line.width) && !next.starts && !next_text.is_empty() && !next_text.starts_with('│') {
-                broken[line.width] += 1;
-                // `fold` counts bytes, so a line that is not ASCII has two widths.
-                if line.bytes() != line.width && WIDTHS.contains(&line.bytes()) {
-                    broken[line.bytes()] += 1;
-                }
-            }
-        }
-        // Wrapped words leave a ragged edge, and a terminal a straight one, but for a space that was trimmed.
-        let is_edge = |width: &usize| {
-            let near = lines.iter().zip(lines.iter().skip(1)).filter(|(line, next)| {
-                let ragged = |own: usize| own != *width && own + 1 != *width && own.abs_diff(*width) < 12;
-                ragged(line.width) && ragged(line.bytes()) && !next.starts && is_joinable(next)
-            });
-            let usual = width.is_multiple_of(10) || [72, 132].contains(width);
-            broken[*width] >= if usual { 1 } else { 3 } && broken[*width] > near.count()
-        };
-        let commonest = WIDTHS.max_by_key(|width| (broken[*width], width.is_multiple_of(10)));
-        let widest = lines.iter().filter(|line| line.starts).map(|line| line.width).max().unwrap_or(0);
-        Self { hard: commonest.filter(is_edge), widest }
-    }
-}
-
-fn is_joinable(line: &Line) -> bool {
-    line.text().trim_start().starts_with(|c| c != '│')
-}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Shape {
@@ -111,30 +70,37 @@ impl Records {
             return matches!(self.shape, Shape::Boxed | Shape::Diagnostic).then_some("\n");
         }
         let indented = line.text().len() - bare.len() > self.indent;
+        let is_structure = || ascii!(r"^(?:with(?: |$)|on(?: |$)|\d+: |\* |[{}]$|status code: )").is_match(bare);
+        let is_diagnostic = matches!(self.shape, Shape::Diagnostic | Shape::Boxed);
         if self.after_blank {
-            let is_detail = || ascii!(r"^(?:with \S+,|on \S+ line \d|\d+: |\* |operation error |Cause: |ID: )").is_match(bare);
+            let is_detail = || {
+                (is_structure() && (indented || bare.starts_with('*')))
+                    || ascii!(r"^(?:operation error |Cause: |ID: )").is_match(bare)
+            };
             return (self.shape == Shape::Diagnostic && is_detail()).then_some("\n");
         }
-        if wrap.hard.is_some_and(|width| width == self.last.0 || width == self.last.1) {
-            return Some("");
-        }
         match self.shape {
+            _ if is_diagnostic
+                && (line.text().starts_with("  ") || indented || bare.starts_with(['*', '{', '}']))
+                && is_structure() =>
+            {
+                Some("\n")
+            }
+            Shape::Fields if ascii!(r"^\},?$").is_match(bare) => None,
+            Shape::Fields if ascii!(r#"^"?[A-Z]\w+"?: "#).is_match(bare) && !self.has_open_quote() => Some("\n"),
+            _ if wrap.cuts(self.last) => Some(""),
             Shape::Prose => None,
             Shape::Command if bare.starts_with("--") || self.text.trim_end().ends_with('\\') => Some(" "),
-            Shape::Fields if bare.starts_with('}') => None,
-            Shape::Fields if ascii!(r#"^"?\w+"?: "#).is_match(bare) && !self.has_open_quote() => Some("\n"),
-            Shape::Diagnostic | Shape::Boxed if ascii!(r"^(?:\* |[{}]$|with \S+,|on \S+ line \d|\d+: |status code: )").is_match(bare) => Some("\n"),
-            Shape::Row if ascii!(r"^(?:new |\\_ |at |The stack named)").is_match(bare) => None,
-            _ if self.had_no_room_for(bare, wrap) || self.has_open_quote() => Some(self.space()),
+            _ if ascii!(r"^(?:new [A-Z]\w+(?: \(|$)|\\_ |at \S+ \(|The stack named)").is_match(bare) => None,
+            _ if self.was_wrapped_before(bare, wrap) || self.has_open_quote() => Some(self.space()),
             Shape::Row => Some(" "),
             _ => (indented || bare.starts_with("caused by: ")).then_some("\n"),
         }
     }
 
-    fn had_no_room_for(&self, next: &str, wrap: &Wrap) -> bool {
-        let word = next.split(' ').next().unwrap_or_default();
+    fn was_wrapped_before(&self, next: &str, wrap: &Wrap) -> bool {
         let is_new_sentence = || self.text.ends_with(['"', ')', ']']) && ascii!(r"^[A-Z][a-z']* ").is_match(next);
-        WIDTHS.contains(&wrap.widest) && self.last.1 + 1 + word.len() >= wrap.widest && !is_new_sentence()
+        wrap.had_no_room(self.last.1, next.split(' ').next().unwrap_or_default()) && !is_new_sentence()
     }
 
     fn has_open_quote(&self) -> bool {
@@ -155,7 +121,7 @@ fn unboxed(text: &str) -> &str {
 }
 
 fn is_field(text: &str) -> bool {
-    ascii!(r#"^(?:- )?"?(?:Stack|Event|Logical|Physical|Resource)\w+"?: "#).is_match(text)
+    ascii!(r#"^(?:- )?"?(?:Stack|Event|Logical|Physical|Resource)\w+"?:(?: |$)"#).is_match(text)
 }
 
 fn shape_of(line: &Line) -> Shape {

@@ -14,7 +14,9 @@ pub fn read(record: &str, notes: &mut Vec<Note>) -> bool {
     let before = notes.len();
     let version = capture(ascii!(r"^(?:Terraform|OpenTofu) v?(\d+\.\d+\.\d+)"), record).and_then(|version| version.parse().ok());
     notes.extend(version.map(|version| Note::Version(Tool::Terraform, version)));
-    let starts = ascii!(r"^(?:(?:Terraform|OpenTofu) will perform|Plan: \d|(?:.*[$#>%➜✗❯] +|\+ |Run )?(?:terraform|tofu) apply)|: Creating\.\.\.");
+    let starts = ascii!(
+        r"^(?:(?:Terraform|OpenTofu) will perform|Plan: \d|(?:.*[$#>%➜✗❯] +|\+ |Run )?(?:terraform|tofu) apply)|: Creating\.\.\."
+    );
     if starts.is_match(record) {
         notes.push(Note::Start(Tool::Terraform));
     }
@@ -32,7 +34,11 @@ pub fn read_json(line: &Value, notes: &mut Vec<Note>) {
     }
     let diagnostic = &line["diagnostic"];
     if diagnostic["severity"] == "error" {
-        failed(&format!("{} {}", text(&diagnostic["summary"]), text(&diagnostic["detail"])), diagnostic["address"].as_str(), notes);
+        failed(
+            &format!("{} {}", text(&diagnostic["summary"]), text(&diagnostic["detail"])),
+            diagnostic["address"].as_str(),
+            notes,
+        );
     } else if diagnostic.is_null() {
         notes.extend((line["type"] == "version").then_some(Note::Start(Tool::Terraform)));
         read(text(&line["@message"]), notes);
@@ -43,7 +49,8 @@ pub fn read_json(line: &Value, notes: &mut Vec<Note>) {
 fn diagnostic(body: &str, notes: &mut Vec<Note>) -> bool {
     let is_source = ascii!(r"^\s*(?:with \S.*,\s*$|on .+ line \d+|\d+:(?: |$)|[├│]|\(and \d+ more)");
     let address = capture(ascii!(r"(?m)^\s*with +(\S.*?),\s*$|^(?:.*\n\* )?((?:module\.|aws_)\S+): "), body).map(str::to_owned);
-    let declared = ascii!(r#"in +resource +"(\w+)" +"([\w-]+)""#).captures(body).map(|found| format!("{}.{}", &found[1], &found[2]));
+    let declared =
+        ascii!(r#"in +resource +"(\w+)" +"([\w-]+)""#).captures(body).map(|found| format!("{}.{}", &found[1], &found[2]));
     let address = address.or(declared);
     if address.is_none() && !body.lines().skip(1).any(|line| is_source.is_match(line)) {
         return false;

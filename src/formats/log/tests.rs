@@ -60,10 +60,17 @@ fn filled(text: &str, width: usize) -> String {
 fn eksctl_gives_its_target_and_the_real_failure() {
     let found = history(ZONE);
     assert_eq!((found.tool, found.tool_version), (Some(Tool::Eksctl), Some(Version(0, 205, 0))));
-    assert_eq!((found.clusters, found.region, found.stacks), (vec!["web".into()], Some("us-east-1".into()), vec!["eksctl-web-cluster".into()]));
+    assert_eq!(
+        (found.clusters, found.region, found.stacks),
+        (vec!["web".into()], Some("us-east-1".into()), vec!["eksctl-web-cluster".into()])
+    );
     let [failure] = &found.failures[..] else { panic!("{:#?}", found.failures) };
     assert_eq!((failure.resource.as_deref(), &failure.group), (Some("AWS::EKS::Cluster/ControlPlane"), &None));
-    assert!(failure.message.starts_with("Cannot create") && failure.message.ends_with("Status Code: 400)"), "{}", failure.message);
+    assert!(
+        failure.message.starts_with("Cannot create") && failure.message.ends_with("Status Code: 400)"),
+        "{}",
+        failure.message
+    );
 }
 
 #[test]
@@ -115,6 +122,7 @@ fn the_cdk_gives_its_stack_and_group() {
     let found = history(CDK);
     assert_eq!((found.tool, found.stacks, found.failures.len()), (Some(Tool::Cdk), vec!["Platform".into()], 1));
     assert_eq!(found.failures[0].group, Some("apps".into()));
+    assert!(found.failures[0].message.ends_with("]}]"), "{}", found.failures[0].message);
 }
 
 #[test]
@@ -123,7 +131,10 @@ fn a_node_gives_each_sign_once_and_none_that_it_got_past() {
     assert_eq!((signs(KUBELET), signs(NODEADM)), (vec![NodeSign::Unauthorized], vec![NodeSign::ConfigMissing]));
     let registered = format!("{KUBELET}I0304 08:11:00.0 1 kubelet_node_status.go:76] \"Successfully registered node\"\n");
     assert_eq!(signs(&registered), [NodeSign::CniNotReady]);
-    assert!(error(&format!("{registered}I0304 08:12:00.0 1 a.go:1] \"Fast updating node status as it just became ready\"")).contains("succeeded"));
+    assert!(
+        error(&format!("{registered}I0304 08:12:00.0 1 a.go:1] \"Fast updating node status as it just became ready\""))
+            .contains("succeeded")
+    );
 }
 
 #[test]
@@ -134,7 +145,11 @@ fn denials_give_the_action_the_caller_and_the_layer() {
     for (message, action, barrier) in [
         ("API: ec2:CreateVpc You are not authorized to perform this operation.", "ec2:CreateVpc", None),
         ("operation error EC2: AllocateAddress, api error UnauthorizedOperation: no", "ec2:AllocateAddress", None),
-        ("User: x is not authorized to perform: eks:CreateCluster with an explicit deny", "eks:CreateCluster", Some("an explicit deny")),
+        (
+            "User: x is not authorized to perform: eks:CreateCluster with an explicit deny",
+            "eks:CreateCluster",
+            Some("an explicit deny"),
+        ),
     ] {
         let denial = &failure(Failure::LOG, None, None, message).denied[0];
         assert_eq!((denial.action.as_str(), denial.barrier.as_deref()), (action, barrier));
@@ -167,7 +182,11 @@ fn wrapping_changes_nothing() {
         for wrapped in [cut(sample, width), filled(sample, width)] {
             let found = read(wrapped.as_bytes()).ok();
             if found != Some(history(sample)) {
-                differing.push(format!("{wrapped}\n{found:?}\n{:?}", history(sample)));
+                differing.push(format!(
+                    "{}…, {width} wide: {:?}",
+                    wrapped.lines().next().unwrap(),
+                    found.map(|found| found.failures)
+                ));
             }
         }
     }

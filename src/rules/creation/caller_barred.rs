@@ -14,14 +14,14 @@ pub const RULE: Rule = Rule {
     title: "A policy that grants cannot override stops the creation",
     explanation: "A service control policy, a permissions boundary, a session policy or an explicit deny refuses an action whatever \
         the caller is granted. Only its owner can lift it, so eksfix names it and changes nothing.",
-    check: Check::Cluster(check),
+    check: Check::Cluster(|context| Evidence::weigh(context, check)),
 };
 
-const ADVICE: &str = "Granting more does not help. Ask the owner of that policy to allow this, or create the cluster as someone whom it spares.";
+const ADVICE: &str =
+    "Granting more does not help. Ask the owner of that policy to allow this, or create the cluster as someone whom it spares.";
 
-fn check(context: &Context) -> Seen<Vec<Finding>> {
-    let world = context.world;
-    let (evidence, subject) = (Evidence::of(world), Subject::of(world));
+fn check(context: &Context, evidence: &Evidence) -> Vec<Finding> {
+    let (world, subject) = (context.world, Subject::of(context.world));
     let permissions = subject.permissions.as_ref().ok();
     let decide = |(action, resource): &caller::Call| permissions.and_then(|it| it.decide(action, resource).ok());
     let mut findings = Vec::new();
@@ -30,7 +30,11 @@ fn check(context: &Context) -> Seen<Vec<Finding>> {
         let layer = match (&denial.barrier, verdict) {
             (_, Some(Verdict::Barred(barrier))) => barrier.to_string(),
             // The caller's own policies can be read, and no longer refuse it.
-            (Some(layer), Some(Verdict::Allowed | Verdict::NotGranted)) if layer.contains("boundary") || layer.contains("explicit") => continue,
+            (Some(layer), Some(Verdict::Allowed | Verdict::NotGranted))
+                if layer.contains("boundary") || layer.contains("explicit") =>
+            {
+                continue;
+            }
             (Some(layer), _) => format!("{layer} refuses"),
             (None, _) => continue,
         };
@@ -38,15 +42,16 @@ fn check(context: &Context) -> Seen<Vec<Finding>> {
         findings.push(quoting(Finding::error(&who, format!("{layer} {} to {who}", denial.action)).advice(ADVICE), failure));
     }
     let barred = caller::calls(world).into_iter().filter_map(|call| match decide(&call)? {
-        Verdict::Barred(barrier) => Some((barrier, call.0)),
+        Verdict::Barred(barrier) => Some((barrier.to_string(), call.0)),
         _ => None,
     });
-    for (barrier, actions) in barred.into_group_map().into_iter().sorted().filter(|_| evidence.is_asked(world)) {
+    for (barrier, actions) in barred.into_group_map().into_iter().sorted() {
         let line = format!("{barrier} {}", listed(actions.iter().unique()));
-        let finding = Finding::error(&subject.name, format!("{line} to {}", subject.name)).evidence(format!("Of what the creation calls, {line}."));
+        let finding = Finding::error(&subject.name, format!("{line} to {}", subject.name))
+            .evidence(format!("Of what the creation calls, {line}."));
         findings.push(finding.likely_if(true).warning_if(!evidence.is_explained_by(world, &actions)).advice(ADVICE));
     }
-    Ok(findings)
+    findings
 }
 
 #[cfg(test)]
@@ -64,7 +69,10 @@ mod tests {
         let log = denied_by("with an explicit deny in a service control policy");
         for world in [World::of_log(&log), builder(&log, &["*"])] {
             let entry = fires(&world, &RULE);
-            assert_eq!((entry.finding.title.as_str(), entry.fix), ("a service control policy refuses iam:CreateRole to role/builder", None));
+            assert_eq!(
+                (entry.finding.title.as_str(), entry.fix),
+                ("a service control policy refuses iam:CreateRole to role/builder", None)
+            );
         }
     }
 

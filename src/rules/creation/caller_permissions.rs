@@ -9,8 +9,8 @@ use crate::analysis::caller::{self, Call};
 use crate::analysis::health;
 use crate::analysis::iam::{Permissions, UNKNOWN, Verdict};
 use crate::change::Item;
-use crate::formats::{log, policy};
 use crate::formats::text::{listed, some_of};
+use crate::formats::{log, policy};
 use crate::rules::{Check, Context, Finding, Rule, Stage};
 use crate::world::*;
 
@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
     explanation: "A creation stops at its first denied call, so permissions are usually found one failed run at a time. eksfix \
         evaluates every call of the creation against the caller's policies, and gives the missing ones as one inline policy. That \
         widens the caller's rights, so the fix is always risky. The caller is `--caller`, else the one that the log names, else you.",
-    check: Check::Cluster(check),
+    check: Check::Cluster(|context| Evidence::weigh(context, check)),
 };
 
 /// The caller, and its policies if they can be read.
@@ -38,8 +38,10 @@ impl<'w> Subject<'w> {
         let permissions = caller::readable(world).ok_or_else(unreadable).and_then(|caller| Permissions::of(world, &caller));
         // Whoever runs eksfix stands in for an unknown caller only if it could have started the creation at all.
         let is_assumed = !world.history.caller_named && log::refused_caller(&world.history.failures).is_none();
-        let needs_stacks = world.history.tool != Some(Tool::Terraform) && world.history.failures.iter().any(|it| it.resource.is_some());
-        let could_not_start = |it: &Permissions| it.decide("cloudformation:CreateStack", &UNKNOWN.to_string()) == Ok(Verdict::NotGranted);
+        let needs_stacks =
+            world.history.tool != Some(Tool::Terraform) && world.history.failures.iter().any(|it| it.resource.is_some());
+        let could_not_start =
+            |it: &Permissions| it.decide("cloudformation:CreateStack", &UNKNOWN.to_string()) == Ok(Verdict::NotGranted);
         if is_assumed && needs_stacks && permissions.as_ref().is_ok_and(could_not_start) {
             let gap = Gap::hidden("you may not create stacks, so someone else ran the creation; name them with --caller");
             return Self { arn: None, name: "the caller".into(), permissions: Err(gap) };
@@ -52,38 +54,48 @@ impl<'w> Subject<'w> {
     }
 }
 
-/// The standing failures that a lack of permissions can have caused.
+/// The failures that a lack of permissions can have caused.
 pub struct Evidence<'w> {
     failures: Vec<&'w Failure>,
     pub denials: Vec<(&'w Failure, &'w Denial)>,
+    /// They name no group, and some group has Ready nodes, so someone may have finished the job.
+    may_be_over: bool,
 }
 
 impl<'w> Evidence<'w> {
-    pub fn of(world: &'w World) -> Self {
+    fn of(world: &'w World) -> Self {
         let failures = health::standing_failures(world).filter(|failure| caller::may_be_to_blame(failure)).collect_vec();
+        let unplaced =
+            world.history.failures.iter().filter(|failure| failure.group.is_none() && caller::may_be_to_blame(failure));
+        let may_be_over = failures.is_empty() && unplaced.clone().next().is_some();
+        let failures = if may_be_over { unplaced.collect() } else { failures };
         let denials = failures.iter().flat_map(|failure| failure.denied.iter().map(move |denial| (*failure, denial))).collect();
-        Self { failures, denials }
+        Self { failures, denials, may_be_over }
     }
 
-    pub fn is_asked(&self, world: &World) -> bool {
-        world.history.caller_named || !self.failures.is_empty()
+    /// Runs a check of the caller if the user named one, or a failure points at it.
+    pub fn weigh(context: &Context<'w>, check: fn(&Context, &Evidence) -> Vec<Finding>) -> Seen<Vec<Finding>> {
+        let evidence = Self::of(context.world);
+        let is_asked = context.world.history.caller_named || !evidence.failures.is_empty();
+        let findings = if is_asked { check(context, &evidence) } else { Vec::new() };
+        Ok(findings.into_iter().map(|finding| finding.warning_if(evidence.may_be_over)).collect())
     }
 
     /// Whether the lack of these actions accounts for a failure, or stops a cluster that is yet to be tried.
     pub fn is_explained_by(&self, world: &World, actions: &[String]) -> bool {
         let explains = |failure: &&Failure| {
-            if caller::is_unread_attribute(failure) { actions.iter().any(|action| action == "iam:GetRole") } else { failure.denied.is_empty() }
+            if caller::is_unread_attribute(failure) {
+                actions.iter().any(|action| action == "iam:GetRole")
+            } else {
+                failure.denied.is_empty()
+            }
         };
         self.failures.iter().any(explains) || (world.history.failures.is_empty() && world.cluster == Ok(None))
     }
 }
 
-fn check(context: &Context) -> Seen<Vec<Finding>> {
+fn check(context: &Context, evidence: &Evidence) -> Vec<Finding> {
     let world = context.world;
-    let evidence = Evidence::of(world);
-    if !evidence.is_asked(world) {
-        return Ok(Vec::new());
-    }
     let subject = Subject::of(world);
     let permissions = context.unless_unseen(subject.permissions.as_ref().map_err(Gap::from));
     let decide = |(action, resource): &Call| context.unless_unseen(permissions?.decide(action, resource));
@@ -93,17 +105,21 @@ fn check(context: &Context) -> Seen<Vec<Finding>> {
     for (failure, denial) in of_others {
         let who = denial.principal.as_ref().map(|arn| arn.principal().to_string()).unwrap_or_default();
         let finding = Finding::error(&who, format!("{who} may not call {}", denial.action));
-        findings.push(quoting(finding.advice(format!("Grant it this:\n{}", granting(&[caller::retried(world, denial)]).pretty())), failure));
+        findings.push(quoting(
+            finding.advice(format!("Grant it this:\n{}", granting(&[caller::retried(world, denial)]).pretty())),
+            failure,
+        ));
     }
 
     // A call that was refused has failed whatever condition its grant has.
-    let still_refused = |call: &Call| !matches!(decide(call), Some(Verdict::Allowed | Verdict::Barred(_))) && !is_granted(world, call);
+    let still_refused =
+        |call: &Call| !matches!(decide(call), Some(Verdict::Allowed | Verdict::Barred(_))) && !is_granted(world, call);
     let refused = own.iter().map(|(_, denial)| caller::retried(world, denial)).filter(still_refused).collect_vec();
     let foreseen = caller::calls(world).into_iter().filter(|call| decide(call) == Some(Verdict::NotGranted)).collect_vec();
     let missing = refused.iter().chain(&foreseen).cloned().collect_vec();
     let actions = missing.iter().map(|(action, _)| action.clone()).unique().collect_vec();
     if missing.is_empty() {
-        return Ok(findings);
+        return findings;
     }
     let (document, title) = (granting(&missing), format!("{} may not call {}", subject.name, some_of(&actions)));
     let mut finding = Finding::error(&subject.name, title)
@@ -126,7 +142,7 @@ fn check(context: &Context) -> Seen<Vec<Finding>> {
             "A run stops at its first denial, so more may be missing. With --caller and access to IAM, eksfix lists them all.",
         ),
     });
-    Ok(findings)
+    findings
 }
 
 fn policy_name(world: &World) -> String {
@@ -146,7 +162,8 @@ fn free_name(world: &World, principal: &Principal) -> String {
 /// Whether a fix of this rule grants it, under a condition that it chose to fit.
 fn is_granted(world: &World, (action, _): &Call) -> bool {
     let policies = caller::readable(world).and_then(|principal| inline(world, &principal)).into_iter().flatten();
-    let mut statements = policies.filter(|(name, _)| name.starts_with(&policy_name(world))).flat_map(|(_, policy)| policy.statements());
+    let mut statements =
+        policies.filter(|(name, _)| name.starts_with(&policy_name(world))).flat_map(|(_, policy)| policy.statements());
     statements.any(|it| it.get("Condition").is_some() && policy::strings(&it["Action"]).contains(&action.as_str()))
 }
 
@@ -172,7 +189,11 @@ fn granting(calls: &[Call]) -> Policy {
     let mut by_resource = BTreeMap::<_, (BTreeSet<_>, _)>::new();
     for (action, resource) in calls.iter().filter(|(action, resource)| !is_covered(action, resource)) {
         let condition = condition(action, resource);
-        by_resource.entry((resource, condition.as_ref().map(Value::to_string))).or_insert((BTreeSet::new(), condition)).0.insert(*action);
+        by_resource
+            .entry((resource, condition.as_ref().map(Value::to_string)))
+            .or_insert((BTreeSet::new(), condition))
+            .0
+            .insert(*action);
     }
     let statements = by_resource.into_iter().map(|((resource, _), (actions, condition))| {
         let mut statement = policy::allow(&Vec::from_iter(actions), &[resource]);
@@ -239,6 +260,15 @@ pub mod tests {
         let log = "Error: creating EKS Cluster (web): operation error EKS: CreateCluster, api error AccessDeniedException: \
             User: arn:aws:sts::111122223333:assumed-role/builder/ci is not authorized to perform: iam:PassRole";
         assert!(cleared(&builder(log, &ALL_BUT_IAM), &RULE).diff.contains("iam:PassedToService"));
+    }
+
+    #[test]
+    fn a_denial_beside_ready_nodes_is_a_warning() {
+        let mut world = healthy();
+        world.workers().start(1, true);
+        world.add_role("builder", "ec2.amazonaws.com", &[]);
+        let log = "Error: creating IAM Role (a): User: arn:aws:iam::111122223333:role/builder is not authorized to perform: iam:CreateRole";
+        warns(&world.with_log(log), &RULE);
     }
 
     #[test]

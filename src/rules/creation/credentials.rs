@@ -9,7 +9,8 @@ pub const RULE: Rule = Rule {
     explanation: "A cluster and its nodes take longer to create than a short session lasts. The tool then stops, though AWS may \
         have gone on and finished what was started.",
     check: Check::Cluster(|context| {
-        let pattern = regex!(r"ExpiredToken|token included in the request is (expired|invalid)|InvalidClientTokenId|RequestExpired");
+        let pattern =
+            regex!(r"ExpiredToken|token included in the request is (expired|invalid)|InvalidClientTokenId|RequestExpired");
         each_saying(context, pattern, |_, _| {
             let finding = Finding::error("the run's credentials", "AWS did not accept the credentials of the run");
             Some(finding.advice("Sign in again, for a session of an hour or more, and run the tool again."))

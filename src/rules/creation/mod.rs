@@ -38,7 +38,8 @@ pub const RULES: &[&Rule] = &[
 /// Judges each standing failure whose message matches, and quotes it as the evidence.
 fn each_saying(context: &Context, pattern: &Regex, judge: impl Fn(&World, &Failure) -> Option<Finding>) -> Seen<Vec<Finding>> {
     let world = context.world;
-    let matching = health::standing_failures(world).filter(|failure| !failure.is_from_node() && pattern.is_match(&failure.message));
+    let matching =
+        health::standing_failures(world).filter(|failure| !failure.is_from_node() && pattern.is_match(&failure.message));
     Ok(matching.filter_map(|failure| Some(quoting(judge(world, failure)?, failure))).collect())
 }
 

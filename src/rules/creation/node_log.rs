@@ -16,7 +16,9 @@ pub const RULE: Rule = Rule {
 
 fn check(context: &Context) -> Seen<Vec<Finding>> {
     let world = context.world;
-    let is_readable = |failure: &Failure| world.groups.iter().any(|it| it.life == Life::Live && failure.group.as_ref().is_none_or(|name| *name == it.name));
+    let is_readable = |failure: &Failure| {
+        world.groups.iter().any(|it| it.life == Life::Live && failure.group.as_ref().is_none_or(|name| *name == it.name))
+    };
     let of_nodes = health::standing_failures(world).filter(|failure| failure.is_from_node() && !is_readable(failure));
     // The first sign stops the node, and the later ones follow from it.
     Ok(of_nodes.take(1).filter_map(|failure| Some(quoting(judge(world, failure)?, failure))).collect())
@@ -24,7 +26,9 @@ fn check(context: &Context) -> Seen<Vec<Finding>> {
 
 fn judge(world: &World, failure: &Failure) -> Option<Finding> {
     const ROLE: &str = "the nodes' role";
-    let says_denied = ["UnauthorizedOperation", "AccessDenied", "403 Forbidden", "not authorized"].iter().any(|it| failure.message.contains(it));
+    let says_denied = ["UnauthorizedOperation", "AccessDenied", "403 Forbidden", "not authorized"]
+        .iter()
+        .any(|it| failure.message.contains(it));
     let map = "Give the role an access entry of the type EC2_LINUX. Or map its ARN, without any path, in aws-auth, with the username \
         system:node:{{EC2PrivateDNSName}} and the groups system:bootstrappers and system:nodes.";
     let lacks = |what: &str, policy: &str| {

@@ -17,17 +17,75 @@ pub const RULE: Rule = Rule {
 /// The message, what is counted, the service in Service Quotas, a part of the quota's name there, and what lists those in use.
 fn quotas() -> [(&'static Regex, &'static str, &'static str, &'static str, &'static str); 11] {
     [
-        (regex!(r"AddressLimitExceeded|maximum number of addresses"), "Elastic IP addresses", "ec2", "Elastic IPs", "ec2 describe-addresses"),
+        (
+            regex!(r"AddressLimitExceeded|maximum number of addresses"),
+            "Elastic IP addresses",
+            "ec2",
+            "Elastic IPs",
+            "ec2 describe-addresses",
+        ),
         (regex!(r"VpcLimitExceeded|maximum number of VPCs"), "VPCs", "vpc", "VPCs per Region", "ec2 describe-vpcs"),
-        (regex!(r"InternetGatewayLimitExceeded|maximum number of internet gateways"), "internet gateways", "vpc", "nternet gateways per", "ec2 describe-internet-gateways"),
-        (regex!(r"NatGatewayLimitExceeded|limit of \d+ NAT gateways"), "NAT gateways", "vpc", "NAT gateways per", "ec2 describe-nat-gateways"),
-        (regex!(r"RulesPerSecurityGroupLimitExceeded|maximum number of rules per security group"), "rules in a security group", "vpc", "rules per security group", "ec2 describe-security-group-rules"),
-        (regex!(r"\bSecurityGroupLimitExceeded|maximum number of security groups"), "security groups", "vpc", "security groups per", "ec2 describe-security-groups"),
-        (regex!(r"VpcEndpointLimitExceeded|maximum number of VPC endpoints"), "VPC endpoints", "vpc", "VPC endpoints per", "ec2 describe-vpc-endpoints"),
+        (
+            regex!(r"InternetGatewayLimitExceeded|maximum number of internet gateways"),
+            "internet gateways",
+            "vpc",
+            "nternet gateways per",
+            "ec2 describe-internet-gateways",
+        ),
+        (
+            regex!(r"NatGatewayLimitExceeded|limit of \d+ NAT gateways"),
+            "NAT gateways",
+            "vpc",
+            "NAT gateways per",
+            "ec2 describe-nat-gateways",
+        ),
+        (
+            regex!(r"RulesPerSecurityGroupLimitExceeded|maximum number of rules per security group"),
+            "rules in a security group",
+            "vpc",
+            "rules per security group",
+            "ec2 describe-security-group-rules",
+        ),
+        (
+            regex!(r"\bSecurityGroupLimitExceeded|maximum number of security groups"),
+            "security groups",
+            "vpc",
+            "security groups per",
+            "ec2 describe-security-groups",
+        ),
+        (
+            regex!(r"VpcEndpointLimitExceeded|maximum number of VPC endpoints"),
+            "VPC endpoints",
+            "vpc",
+            "VPC endpoints per",
+            "ec2 describe-vpc-endpoints",
+        ),
         (regex!(r"quota for RolesPerAccount"), "IAM roles", "iam", "Roles per account", "iam list-roles"),
-        (regex!(r"Limit for stack has been exceeded"), "CloudFormation stacks", "cloudformation", "Stack count", "cloudformation describe-stacks"),
-        (regex!(r"(?i)ResourceLimitExceeded.*node ?group|node ?group.*ResourceLimitExceeded|(maximum|limit) .{0,30}node ?groups"), "managed node groups", "eks", "node groups per", "eks list-nodegroups --cluster-name CLUSTER"),
-        (regex!(r"(?i)ResourceLimitExceeded.*cluster|cluster.*ResourceLimitExceeded|cluster limit|(maximum|limit) .{0,30}clusters"), "EKS clusters", "eks", "Clusters", "eks list-clusters"),
+        (
+            regex!(r"Limit for stack has been exceeded"),
+            "CloudFormation stacks",
+            "cloudformation",
+            "Stack count",
+            "cloudformation describe-stacks",
+        ),
+        (
+            regex!(
+                r"(?i)ResourceLimitExceeded.*node ?group|node ?group.*ResourceLimitExceeded|(maximum|limit) .{0,30}node ?groups"
+            ),
+            "managed node groups",
+            "eks",
+            "node groups per",
+            "eks list-nodegroups --cluster-name CLUSTER",
+        ),
+        (
+            regex!(
+                r"(?i)ResourceLimitExceeded.*cluster|cluster.*ResourceLimitExceeded|cluster limit|(maximum|limit) .{0,30}clusters"
+            ),
+            "EKS clusters",
+            "eks",
+            "Clusters",
+            "eks list-clusters",
+        ),
     ]
 }
 

@@ -18,7 +18,9 @@ fn judge(world: &World, failure: &Failure) -> Option<Finding> {
     let role = arn.as_ref().map_or("the role".to_owned(), |arn| arn.name().to_owned());
     let name = arn.as_ref().map_or("ROLE".to_owned(), |arn| shell_word(arn.name()));
     let trust = |service: &str| {
-        let advice = format!("It must exist and let {service} call sts:AssumeRole. If it does, retry:\naws iam get-role --role-name {name}");
+        let advice = format!(
+            "It must exist and let {service} call sts:AssumeRole. If it does, retry:\naws iam get-role --role-name {name}"
+        );
         (format!("{role} does not exist, or does not trust {service}"), advice)
     };
     let (title, advice) = if says(regex!(r"could not be assumed because it does not exist or the trusted entity")) {
@@ -29,8 +31,12 @@ fn judge(world: &World, failure: &Failure) -> Option<Finding> {
         trust("eks-fargate-pods.amazonaws.com")
     } else if says(regex!(r"doesn't have the Amazon EKS Managed Policies")) {
         let policies = regex!(r"arn:[\w-]+:iam::aws:policy/\w+").find_iter(message);
-        let commands = policies.map(|policy| format!("\naws iam attach-role-policy --role-name {name} --policy-arn {}", policy.as_str()));
-        (format!("{role} lacks policies that EKS asks for"), format!("Attach those that the message lists.{}", commands.collect::<String>()))
+        let commands =
+            policies.map(|policy| format!("\naws iam attach-role-policy --role-name {name} --policy-arn {}", policy.as_str()));
+        (
+            format!("{role} lacks policies that EKS asks for"),
+            format!("Attach those that the message lists.{}", commands.collect::<String>()),
+        )
     } else if says(regex!(r"Cross-account pass role is not allowed")) {
         let account = world.scope.account.as_ref().map_or("the cluster's account".to_owned(), |id| format!("account {id}"));
         (format!("{role} is not a role of the caller's account"), format!("Give the full ARN of a role of {account}."))

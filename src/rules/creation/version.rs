@@ -15,15 +15,22 @@ pub const RULE: Rule = Rule {
 fn judge(world: &World, failure: &Failure) -> Option<Finding> {
     let says = |pattern: &regex::Regex| pattern.is_match(&failure.message);
     let offered = format!("aws eks describe-cluster-versions{}", region_flag(world));
-    let asked = capture(regex!(r"(?i)(?:unsupported Kubernetes version|invalid version,) (1\.\d+)"), &failure.message).map(str::to_owned);
+    let asked =
+        capture(regex!(r"(?i)(?:unsupported Kubernetes version|invalid version,) (1\.\d+)"), &failure.message).map(str::to_owned);
     let asked = asked.or(world.history.kubernetes_version.map(Version::minor_release));
     let version = asked.map_or("the Kubernetes version".to_owned(), |version| format!("Kubernetes {version}"));
     let (title, advice) = if says(regex!(r"(AL2_\w+|AmazonLinux2\b).*(only supported|not supported)")) {
         (format!("there is no Amazon Linux 2 image for {version}"), "Use an AL2023 or Bottlerocket image type.".to_owned())
     } else if says(regex!(r"invalid version, .*supported values")) {
-        (format!("this eksctl does not offer {version}"), format!("Upgrade eksctl, or choose a version that both it and EKS offer:\n{offered}"))
+        (
+            format!("this eksctl does not offer {version}"),
+            format!("Upgrade eksctl, or choose a version that both it and EKS offer:\n{offered}"),
+        )
     } else if says(regex!(r"(?i)node ?group.{0,20} version should be equal to cluster")) {
-        ("the group's Kubernetes version is not the cluster's".to_owned(), "Leave the group's version out, or set it to the cluster's.".to_owned())
+        (
+            "the group's Kubernetes version is not the cluster's".to_owned(),
+            "Leave the group's version out, or set it to the cluster's.".to_owned(),
+        )
     } else if says(regex!(r"(?i)unsupported Kubernetes minor version update")) {
         ("EKS upgrades one minor version at a time".to_owned(), "Upgrade to the next minor version first.".to_owned())
     } else if says(regex!(r"(?i)unsupported Kubernetes version|Kubernetes version \S+ is not supported")) {
@@ -44,7 +51,10 @@ mod tests {
     fn says_who_refuses_the_version() {
         for (message, title) in [
             ("unsupported Kubernetes version 1.21", "EKS does not offer Kubernetes 1.21"),
-            ("invalid version, 1.34 is not supported, supported values: 1.28, 1.29", "this eksctl does not offer Kubernetes 1.34"),
+            (
+                "invalid version, 1.34 is not supported, supported values: 1.28, 1.29",
+                "this eksctl does not offer Kubernetes 1.34",
+            ),
             ("AMI Type AL2_x86_64 is only supported for kubernetes versions 1.32 or earlier", "there is no Amazon Linux 2 image"),
         ] {
             assert!(fires(&refused(message), &RULE).finding.title.starts_with(title), "{message}");

@@ -12,19 +12,27 @@ pub const RULE: Rule = Rule {
     explanation: "Some Availability Zones never take an EKS control plane, and others are short of capacity for a time. Zone names \
         differ from one account to the next, so use the zones that AWS's message lists.",
     check: Check::Cluster(|context| {
-        each_saying(context, regex!(r"UnsupportedAvailabilityZone|capacity to support the cluster|not support creating control plane"), judge)
+        each_saying(
+            context,
+            regex!(r"UnsupportedAvailabilityZone|capacity to support the cluster|not support creating control plane"),
+            judge,
+        )
     }),
 };
 
 fn judge(world: &World, failure: &Failure) -> Option<Finding> {
     let (refusal, offer) = failure.message.split_once("Retry").unwrap_or((&failure.message, ""));
-    let zones = |text| regex!(r"\b[a-z]{2}(?:-[a-z]+)+-\d[a-z]\b").find_iter(text).map(|zone| zone.as_str()).unique().collect_vec();
+    let zones =
+        |text| regex!(r"\b[a-z]{2}(?:-[a-z]+)+-\d[a-z]\b").find_iter(text).map(|zone| zone.as_str()).unique().collect_vec();
     let (bad, good) = (zones(refusal), zones(offer));
     let place = if bad.is_empty() { "one of the cluster's zones".to_owned() } else { listed(&bad) };
     let choice = match (good.is_empty(), world.history.tool) {
         (true, _) => format!("Give the cluster subnets in at least two zones other than {place}."),
         (false, Some(Tool::Eksctl)) => {
-            format!("Create the cluster again with `--zones {}`, or list those under `availabilityZones`.", good.iter().take(3).join(","))
+            format!(
+                "Create the cluster again with `--zones {}`, or list those under `availabilityZones`.",
+                good.iter().take(3).join(",")
+            )
         }
         (false, _) => format!("Give the control plane subnets in at least two of {}, and none in {place}.", listed(&good)),
     };
