@@ -1,10 +1,13 @@
 //! Which network plugin runs on the nodes, and whose credentials it uses.
 
-use super::boot;
+use super::{boot, health};
 use crate::world::*;
 
 const OTHER_PLUGINS: &[&str] =
     &["cilium", "calico-node", "flannel", "weave-net", "antrea-agent", "kube-router", "canal", "kube-ovn"];
+
+pub const CUSTOM_NETWORKING: &str = "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG";
+pub const ENI_CONFIG_LABEL: &str = "ENI_CONFIG_LABEL_DEF";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Credentials {
@@ -13,6 +16,12 @@ pub enum Credentials {
     NodeRoleByElimination,
     Irsa(Arn),
     PodIdentity(Arn),
+}
+
+impl Credentials {
+    pub fn own_role(&self) -> Option<&Arn> {
+        if let Self::Irsa(role) | Self::PodIdentity(role) = self { Some(role) } else { None }
+    }
 }
 
 /// Fargate and Auto Mode bring their own networking, and the control plane does it for Windows.
@@ -40,6 +49,12 @@ pub fn uses_vpc_cni(world: &World, group: &Group) -> bool {
     let replaced =
         other_plugin(world).is_some() && aws_node(world).is_ok_and(|daemon| daemon.is_none_or(|daemon| daemon.confined));
     runs_daemons(world, group) && !replaced
+}
+
+/// None where the group's nodes do without the VPC CNI, as they do if they are Ready and it is not installed.
+pub fn credentials_on(world: &World, group: &Group) -> Seen<Option<Credentials>> {
+    let does_without = aws_node(world) == Ok(None) && health::has_ready_nodes(group);
+    (uses_vpc_cni(world, group) && !does_without).then(|| credentials(world)).transpose()
 }
 
 /// In the order in which the SDK inside aws-node looks for them.

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::world::*;
 
 /// A node normally registers within two minutes of its launch.
-const TIME_TO_JOIN: SignedDuration = SignedDuration::from_mins(5);
+pub const TIME_TO_JOIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// The running instances that have no Ready node.
 pub fn stragglers(group: &Group) -> Vec<&Instance> {

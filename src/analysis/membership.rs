@@ -2,6 +2,8 @@
 
 use std::cell::OnceCell;
 
+use itertools::Itertools;
+
 use super::boot;
 use crate::formats::aws_auth::{self, MAP_ROLES, Mapping, Unparsed};
 use crate::world::*;
@@ -25,6 +27,23 @@ pub fn node_role<'w>(world: &'w World, group: &'w Group) -> Seen<&'w Arn> {
         .ok_or_else(|| Gap::moot(format!("the instance profile {profile} holds no role")))
 }
 
+/// The one role that the cluster knows as a node's and that no group uses, if there is exactly one.
+pub fn spare_node_role(world: &World) -> Option<Arn> {
+    let mappings = map_roles(world).ok().and_then(|text| aws_auth::parse(text).ok()).into_iter().flatten();
+    let mapped = mappings.filter(|mapping| mapping.username == DNS_NAME_USER).map(|mapping| mapping.rolearn);
+    let entries =
+        world.access.entries.known().filter(|(_, entry)| matches!(entry.kind, EntryKind::Ec2Linux | EntryKind::Ec2Windows));
+    let is_used =
+        |role: &Arn| world.groups.iter().any(|group| node_role(world, group).is_ok_and(|used| used.name() == role.name()));
+    entries
+        .map(|(_, entry)| entry.principal.clone())
+        .chain(mapped)
+        .filter(|role| !is_used(role))
+        .unique_by(Arn::principal)
+        .exactly_one()
+        .ok()
+}
+
 /// What a kind of node must be mapped to.
 pub struct Wanted {
     pub entry: EntryKind,
@@ -41,6 +60,14 @@ impl Wanted {
             _ => (EntryKind::Ec2Linux, DNS_NAME_USER, None),
         };
         Self { entry, username, groups: ["system:bootstrappers", "system:nodes"].into_iter().chain(extra).collect() }
+    }
+
+    pub fn group_names(&self) -> Vec<String> {
+        self.groups.iter().map(|name| (*name).to_owned()).collect()
+    }
+
+    pub fn auto_mode_policy(world: &World) -> Arn {
+        format!("arn:{}:eks::aws:cluster-access-policy/AmazonEKSAutoNodePolicy", world.scope.region.partition()).into()
     }
 
     /// A Windows entry gives a Linux node all that it needs.
@@ -68,6 +95,11 @@ pub struct Directory<'w> {
 impl<'w> Directory<'w> {
     pub fn new(world: &'w World) -> Self {
         Self { world, mappings: OnceCell::new() }
+    }
+
+    pub fn of_group<'a>(&'a self, group: &'a Group) -> Seen<(&'a Arn, Membership<'a>)> {
+        let role = node_role(self.world, group)?;
+        Ok((role, self.who_is(role, group.launch.as_ref().ok().and_then(|launch| launch.profile.as_ref()))?))
     }
 
     pub fn who_is(&self, role: &Arn, profile: Option<&ProfileName>) -> Seen<Membership<'_>> {

@@ -48,6 +48,7 @@ pub fn removal_state(item: &Item, world: &World) -> Seen<State> {
         Item::OidcProvider { .. } if world.iam.oidc_audiences.iter().flatten().flatten().any(|audience| audience != AUDIENCE) => {
             State::Conflict
         }
+        Item::PrivateEndpoint if !world.cluster()?.endpoint.as_ref()?.public => State::Conflict,
         _ => State::Pending,
     })
 }

@@ -71,7 +71,15 @@ fn addition(item: &Item, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
         Item::Attachment { policy, .. } if !managed_policies::is_attachable(policy) => {
             forbidden(format!("{policy} is not one of EKS's own policies"))
         }
-        Item::Attachment { principal, .. } => grant(principal, world),
+        Item::Attachment { principal, .. } => {
+            let quota = world.iam.quotas.clone().unwrap_or_default().attached_per_role;
+            let is_full = world.iam.identities.existing(principal)?.attached.as_ref()?.len() >= quota;
+            if is_full {
+                forbidden(format!("{principal} has reached IAM's quota of {quota} attached policies"))
+            } else {
+                grant(principal, world)
+            }
+        }
         Item::InlinePolicy { principal, document, .. } => inline_policy(principal, document, world)?,
         Item::Statement { role, statement } => trust(role, statement, world)?,
         Item::ProfileRole { role, .. } => risky(format!("every instance that uses the profile gets the permissions of {role}")),
@@ -174,12 +182,18 @@ fn trust(role: &Principal, statement: &Value, world: &World) -> Seen<Risk> {
     let current = world.iam.identities.existing(role)?.trust.as_ref()?;
     let names_deleted =
         |it: &Value| strings(&it["Principal"]["AWS"]).any(|name| name.starts_with("AROA") || name.starts_with("AIDA"));
+    let is_conditional_twin = |it: &Value| {
+        it["Condition"].is_object()
+            && strings(&it["Principal"]["Service"]).any(|service| statement["Principal"]["Service"] == service)
+    };
     Ok(if !is_narrow {
         forbidden("it trusts more than one named service")
     } else if current.size() + Policy(statement.clone()).size() >= limit {
         forbidden(format!("the trust policy would pass IAM's quota of {limit} characters"))
     } else if current.statements().iter().any(names_deleted) {
         forbidden("the trust policy names a deleted principal, and IAM refuses to save it until that is removed")
+    } else if statement["Condition"].is_null() && current.statements().iter().any(is_conditional_twin) {
+        risky("it goes around a condition that someone put on that service")
     } else if is_administrator(role, world) {
         risky(format!("{role} has an administrator's rights, which the service would get"))
     } else {

@@ -212,6 +212,11 @@ impl Target {
         world.owners.get(&self.resource(world)).copied()
     }
 
+    /// Whether it goes when the cluster goes, so that a later cluster of the same name has another.
+    pub fn is_part_of_cluster(&self) -> bool {
+        matches!(self, Self::Endpoint | Self::AwsAuth | Self::AccessEntry(_) | Self::Addons | Self::NodeManager | Self::Oidc(_))
+    }
+
     /// Whether one write replaces the whole document, so that its changes go out together.
     pub fn is_written_whole(&self) -> bool {
         matches!(self, Self::Trust(_) | Self::Endpoint | Self::AwsAuth)

@@ -23,7 +23,7 @@ const FIRST_ANSWER: Duration = Duration::from_secs(5);
 const LATER_ANSWERS: Duration = Duration::from_secs(60);
 
 /// How the user wants the API server to be reached.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct KubeAccess {
     pub off: bool,
     pub kubeconfig: Option<PathBuf>,

@@ -13,14 +13,22 @@ use aws_config::{BehaviorVersion, SdkConfig};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 pub use self::error::{CallError, Called, OrAbsent};
 pub use self::kubernetes::{Kube, KubeAccess, current_cluster};
-use crate::world::Region;
+use crate::world::{Arn, Region};
 
 /// Enough to read twenty groups in one round, and within the burst that EC2 allows for reads.
 const MAX_CALLS_AT_ONCE: usize = 48;
+
+/// Every item of every page of a request.
+macro_rules! all {
+    ($aws:expr, $action:literal, $request:expr) => {
+        $aws.call($action, $request.into_paginator().items().send().try_collect())
+    };
+}
+pub(crate) use all;
 
 pub struct Aws {
     pub autoscaling: aws_sdk_autoscaling::Client,
@@ -32,6 +40,7 @@ pub struct Aws {
     pub sts: aws_sdk_sts::Client,
     pub region: Region,
     config: SdkConfig,
+    caller: OnceCell<Called<Arn>>,
     slots: Semaphore,
     verbose: bool,
 }
@@ -61,9 +70,17 @@ impl Aws {
             kms: aws_sdk_kms::Client::new(&config),
             sts: aws_sdk_sts::Client::new(&config),
             config,
+            caller: OnceCell::new(),
             slots: Semaphore::new(MAX_CALLS_AT_ONCE),
             verbose,
         })
+    }
+
+    pub async fn caller(&self) -> Called<Arn> {
+        let ask = async || {
+            Ok(self.call("sts:GetCallerIdentity", self.sts.get_caller_identity().send()).await?.arn.unwrap_or_default().into())
+        };
+        self.caller.get_or_init(ask).await.clone()
     }
 
     /// Sends a request, or reads all its pages. `action` is the IAM action that it needs, for the error to name.

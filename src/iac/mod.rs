@@ -2,3 +2,4 @@
 
 pub mod emit;
 pub mod patch;
+pub use self::patch::annotate;

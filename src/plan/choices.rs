@@ -5,9 +5,12 @@ use std::str::FromStr;
 
 use super::Fix;
 use crate::rules::{self, Finding};
+use crate::world::GroupName;
 
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
+    /// The groups to look at, if not all.
+    pub groups: Option<BTreeSet<GroupName>>,
     pub ignored: Vec<Ignore>,
     /// If there are any, no other fix is part of the plan.
     pub only: BTreeSet<String>,

@@ -3,9 +3,11 @@
 mod choices;
 mod model;
 mod planner;
+mod saved;
 mod trial;
 mod unexplained;
 
 pub use self::choices::{Choices, Ignore};
 pub use self::model::*;
 pub use self::planner::plan;
+pub use self::saved::{Home, SavedPlan};

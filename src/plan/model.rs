@@ -1,16 +1,18 @@
 //! What the planner gives to reports, snippets, patches and apply.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::change::Change;
-use crate::rules::{self, Candidate, Finding, Severity, Skip, Stage};
-use crate::world::{GroupName, Owner};
+use crate::rules::{Candidate, Finding, Skip, Stage};
+use crate::world::{GroupName, Owner, World};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
+    /// The groups that were looked at, if not all.
+    pub groups: Option<BTreeSet<GroupName>>,
     /// In the order in which their fixes must be made.
     pub entries: Vec<Entry>,
     pub skipped: Vec<Skip>,
@@ -41,7 +43,7 @@ pub struct Location {
     pub line: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Fix {
     /// Stable from one run to the next, for `--only`.
     pub id: String,
@@ -57,7 +59,7 @@ pub struct Fix {
     pub owners: BTreeSet<Owner>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Rating {
     Safe,
@@ -77,16 +79,27 @@ pub struct Unexplained {
 }
 
 /// How one group fared at one stage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Passed,
+    Unknown,
     Warned,
     Failed,
-    Unknown,
+}
+
+impl Rating {
+    pub fn given(reasons: &[String]) -> Self {
+        if reasons.is_empty() { Self::Safe } else { Self::Risky }
+    }
 }
 
 impl Entry {
+    /// The fix and its alternatives.
+    pub fn offers(&self) -> impl Iterator<Item = &Fix> {
+        self.fix.iter().chain(&self.alternatives)
+    }
+
     /// The fix, if it is part of the plan.
     pub fn chosen_fix(&self) -> Option<&Fix> {
         self.fix.as_ref().filter(|_| self.chosen)
@@ -110,20 +123,27 @@ impl Plan {
             .flat_map(|finding| &finding.groups)
     }
 
-    pub fn verdict(&self, group: &GroupName, stage: Stage) -> Verdict {
-        let findings = self.entries.iter().map(|entry| &entry.finding).filter(|finding| finding.groups.contains(group));
-        let worst = findings
-            .filter(|finding| rules::named(finding.rule).is_ok_and(|rule| rule.stage == stage))
-            .map(|it| it.severity)
-            .max();
-        let hides =
-            |skip: &Skip| skip.stage == stage && skip.gap.is_needed() && skip.group.as_ref().is_none_or(|own| own == group);
-        match worst {
-            Some(Severity::Error) => Verdict::Failed,
-            Some(Severity::Warning) => Verdict::Warned,
-            None if self.skipped.iter().any(hides) => Verdict::Unknown,
-            None => Verdict::Passed,
+    /// How each group that was looked at fared at each stage.
+    pub fn verdicts<'w>(&self, world: &'w World) -> BTreeMap<&'w GroupName, [Verdict; Stage::ALL.len()]> {
+        let looked_at = world.groups.iter().filter(|group| self.groups.as_ref().is_none_or(|names| names.contains(&group.name)));
+        let mut all: BTreeMap<_, _> = looked_at.map(|group| (&group.name, Stage::ALL.map(|_| Verdict::Passed))).collect();
+        let hidden = self
+            .skipped
+            .iter()
+            .filter(|skip| skip.gap.is_needed())
+            .map(|skip| (skip.group.as_ref(), skip.stage, Verdict::Unknown));
+        let found = self.entries.iter().map(|entry| &entry.finding).flat_map(|finding| {
+            let verdict = if finding.is_error() { Verdict::Failed } else { Verdict::Warned };
+            finding.groups.iter().map(move |group| (Some(group), finding.stage, verdict))
+        });
+        for (group, stage, verdict) in hidden.chain(found) {
+            let worsen = |row: &mut [Verdict; Stage::ALL.len()]| row[stage as usize] = row[stage as usize].max(verdict);
+            match group {
+                Some(group) => all.get_mut(group).into_iter().for_each(worsen),
+                None => all.values_mut().for_each(worsen),
+            }
         }
+        all
     }
 
     pub fn is_inconclusive(&self) -> bool {

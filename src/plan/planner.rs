@@ -1,6 +1,6 @@
 //! Diagnoses, assumes the fixes, and diagnoses again, until nothing new turns up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
@@ -12,6 +12,8 @@ use crate::world::*;
 
 type Key = (&'static str, String);
 
+const MAX_VISITS: usize = 4;
+
 struct Planner<'a> {
     choices: &'a Choices,
     /// As it will be once the fixes so far are made.
@@ -19,15 +21,25 @@ struct Planner<'a> {
     plan: Plan,
     at_first: BTreeSet<Key>,
     settled: BTreeSet<Key>,
+    /// How often each was reported. A later fix can uncover another fault of a resource that was already mended.
+    visits: BTreeMap<Key, usize>,
     /// The symbols that those fixes give a value.
     created: BTreeSet<Symbol>,
 }
 
 pub fn plan(world: &World, choices: &Choices) -> Plan {
-    let mut current = diagnose(world, None);
+    let mut current = diagnose(world, choices.groups.as_ref());
     let at_first = current.findings.iter().map(Finding::key).collect();
-    let (settled, created) = Default::default();
-    let mut planner = Planner { choices, world: world.clone(), plan: Plan::default(), at_first, settled, created };
+    let (settled, visits, created) = Default::default();
+    let mut planner = Planner {
+        choices,
+        world: world.clone(),
+        plan: Plan { groups: choices.groups.clone(), ..Plan::default() },
+        at_first,
+        settled,
+        visits,
+        created,
+    };
     loop {
         let round = planner.next_round(&current);
         if round.is_empty() {
@@ -36,7 +48,7 @@ pub fn plan(world: &World, choices: &Choices) -> Plan {
         let fixes = planner.plan.fixes().count();
         round.into_iter().for_each(|finding| planner.settle(finding));
         if planner.plan.fixes().count() > fixes {
-            current = diagnose(&planner.world, None);
+            current = diagnose(&planner.world, choices.groups.as_ref());
         }
     }
     let Planner { mut plan, .. } = planner;
@@ -84,6 +96,10 @@ impl Planner<'_> {
                 }
             }
         }
+        let visit = *self.visits.entry(finding.key()).and_modify(|count| *count += 1).or_insert(1);
+        if visit > 1 {
+            fixes.iter_mut().for_each(|fix| fix.id = format!("{}:{visit}", fix.id));
+        }
         fixes.sort_by_key(|fix| !self.choices.asks_for(fix));
         let mut fixes = fixes.into_iter();
         let fix = fixes.next();
@@ -92,6 +108,9 @@ impl Planner<'_> {
             self.created.extend(fix.changes.iter().flat_map(|change| change.creates()));
             fix.changes.iter().all(|change| change.simulate(&mut self.world).is_ok())
         });
+        if chosen && visit < MAX_VISITS {
+            self.settled.remove(&finding.key());
+        }
         let behind_earlier_fixes = !self.at_first.contains(&finding.key());
         self.plan.entries.push(Entry {
             finding,

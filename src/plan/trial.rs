@@ -52,7 +52,7 @@ impl Trial {
         let all_exist = changes.iter().flat_map(Change::symbols).all(|symbol| created.contains(&symbol) || own.contains(&symbol));
         Ok(Fix {
             id: format!("{}:{}", proposal.name, self.finding.short_subject()),
-            risk: if reasons.is_empty() { Rating::Safe } else { Rating::Risky },
+            risk: Rating::given(&reasons),
             title: proposal.title.clone(),
             reasons: reasons.into_iter().unique().collect(),
             diff: outcome?,

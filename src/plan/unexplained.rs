@@ -11,9 +11,10 @@ use crate::world::*;
 
 pub fn failures(world: &World, plan: &Plan) -> Vec<Unexplained> {
     let accounted: BTreeSet<_> = plan.accounted_groups().collect();
+    let verdicts = plan.verdicts(world);
     let of_group = |group: &Group| {
-        let symptom = health::failure(world, group)?;
-        let passed = |stage: &Stage| world.cluster().is_ok() && plan.verdict(&group.name, *stage) == Verdict::Passed;
+        let (verdicts, symptom) = (verdicts.get(&group.name)?, health::failure(world, group)?);
+        let passed = |stage: &Stage| world.cluster().is_ok() && verdicts[*stage as usize] == Verdict::Passed;
         Some(Unexplained {
             group: Some(group.name.clone()),
             ruled_out: Stage::ALL.into_iter().filter(passed).map(|stage| stage.to_string()).collect(),

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Stage;
 use crate::change::{Change, Item, Setting};
 use crate::world::{Gap, Group, GroupName};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Warning,
@@ -28,6 +28,8 @@ pub enum Confidence {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Finding {
     pub rule: &'static str,
+    #[serde(skip)]
+    pub stage: Stage,
     pub severity: Severity,
     pub confidence: Confidence,
     pub title: String,
@@ -91,6 +93,7 @@ impl Finding {
     pub fn error(resource: impl Display, title: impl Into<String>) -> Self {
         Self {
             rule: "",
+            stage: Stage::ControlPlane,
             severity: Severity::Error,
             confidence: Confidence::Certain,
             title: title.into(),

@@ -68,7 +68,11 @@ pub struct Blocked<'a> {
 impl Context<'_> {
     /// Records a gap and goes on, for a rule that can still judge the rest.
     pub fn unless_unseen<T>(&self, fact: Seen<T>) -> Option<T> {
-        fact.map_err(|gap| self.doubts.borrow_mut().push(gap)).ok()
+        fact.map_err(|gap| self.doubt(gap)).ok()
+    }
+
+    pub fn doubt(&self, gap: Gap) {
+        self.doubts.borrow_mut().push(gap);
     }
 }
 

@@ -36,9 +36,11 @@ pub fn diagnose(world: &World, only: Option<&BTreeSet<GroupName>>) -> Diagnosis 
                     if finding.groups.is_empty() {
                         finding.groups = groups.iter().map(|(group, _)| group.name.clone()).collect();
                     }
-                    found.add(rule, None, finding);
+                    if only.is_none_or(|only| only.is_empty() || !finding.groups.is_disjoint(only)) {
+                        found.add(rule, None, finding);
+                    }
                 }
-                found.skip(rule, &context, None, groups.iter().any(|(_, in_doubt)| *in_doubt));
+                found.skip(rule, &context, None, world.cluster.is_err() || groups.iter().any(|(_, in_doubt)| *in_doubt));
             }
             Check::Group(check) => {
                 for (group, in_doubt) in &groups {
@@ -73,7 +75,7 @@ impl Diagnosis {
     }
 
     fn add(&mut self, rule: &Rule, group: Option<&Group>, mut finding: Finding) {
-        finding.rule = rule.id;
+        (finding.rule, finding.stage) = (rule.id, rule.stage);
         finding.groups.extend(group.map(|group| group.name.clone()));
         let position = *self.positions.entry(finding.key()).or_insert(self.findings.len());
         match self.findings.get_mut(position) {
@@ -94,16 +96,9 @@ impl Diagnosis {
             let skip = |gap: Gap, needed: bool| Skip::new(TRACER, Stage::Network, Some(group), gap, needed);
             let paths = tracer.paths(world, group).map_err(|gap| self.skipped.push(skip(gap, *in_doubt)));
             for path in paths.into_iter().flatten() {
-                let mut gaps = BTreeSet::new();
-                for (flow, trace) in path.traces.iter() {
-                    match &trace.outcome {
-                        Outcome::Unknown(gap) if flow.stops_joining() => drop(gaps.insert(gap.clone())),
-                        Outcome::Unknown(gap) => drop(gaps.insert(gap.clone().optional())),
-                        Outcome::Blocked(_) if flow.stops_joining() => {
-                            drop(self.cut_off.insert((group.name.clone(), path.origin.subnet.clone())))
-                        }
-                        _ => {}
-                    }
+                let gaps: BTreeSet<_> = path.traces.iter().filter_map(|(flow, trace)| gap_of(*flow, &trace.outcome)).collect();
+                if path.traces.iter().any(|(flow, trace)| flow.stops_joining() && matches!(trace.outcome, Outcome::Blocked(_))) {
+                    self.cut_off.insert((group.name.clone(), path.origin.subnet.clone()));
                 }
                 let needed = !gaps.is_empty() && *in_doubt && !is_vouched_for(world, &path);
                 self.skipped.extend(gaps.into_iter().map(|gap| skip(gap, needed)));
@@ -114,6 +109,11 @@ impl Diagnosis {
         }
         stopped
     }
+}
+
+fn gap_of(flow: Flow, outcome: &Outcome) -> Option<Gap> {
+    let Outcome::Unknown(gap) = outcome else { return None };
+    Some(if flow.stops_joining() { gap.clone() } else { gap.clone().optional() })
 }
 
 fn has_ready_node_in(group: &Group, subnet: &SubnetId) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::analysis::membership::DNS_NAME_USER;
+use crate::analysis::trust::{AUDIENCE, Trustee};
 use crate::change::{Change, Item};
 use crate::formats::aws_auth::{MAP_ROLES, Mapping};
 use crate::formats::managed_policies::{CLUSTER, CNI, PULL, WORKER};
@@ -67,6 +68,48 @@ pub fn healthy_in(region: &str) -> World {
     world.compute.offerings.put("m5.large".into(), ["a", "b"].map(|zone| format!("{region}{zone}").into()).into());
     world.compute.default_key = Ok(None);
     world.add_group("workers");
+    world
+}
+
+/// aws-node has the role `cni`, through IRSA.
+pub fn with_irsa() -> World {
+    let mut world = healthy();
+    world.kubernetes.cni_annotation = Ok(Some(world.add_role("cni", "", &[CNI])));
+    world.iam.oidc_audiences = Ok(Some(vec![AUDIENCE.into()]));
+    world.role("cni").trust = Ok(Policy::of(vec![Trustee::Irsa.statement(&world, Trustee::Irsa.actions()).unwrap()]));
+    world
+}
+
+/// An IPv6 cluster whose node role has only the IPv4 policy.
+pub fn on_ipv6() -> World {
+    let mut world = healthy();
+    world.cluster_mut().unwrap().ipv6 = true;
+    for (index, subnet) in world.network.subnets.as_mut().unwrap().values_mut().enumerate() {
+        subnet.cidrs.push(format!("2a05:d018:0:{index}::/64").parse().unwrap());
+        subnet.ipv6_addresses = true;
+    }
+    world
+}
+
+/// No way out, and the four endpoints that every node needs.
+pub fn isolated(mut world: World) -> World {
+    world.route_workers(None);
+    world.endpoint().private = true;
+    let endpoint = |service: &str| {
+        let (gateway, subnets) = (service == "s3", vec!["subnet-a".into()]);
+        let (security_groups, route_tables) = (vec!["sg-cluster".into()], vec!["rtb-private".into()]);
+        VpcEndpoint {
+            service: service.into(),
+            gateway,
+            private_dns: !gateway,
+            subnets,
+            security_groups,
+            route_tables,
+            policy: None,
+        }
+    };
+    world.network.endpoints =
+        Ok(["ec2", "ecr.api", "ecr.dkr", "s3"].map(|it| (format!("vpce-{it}").into(), endpoint(it))).into());
     world
 }
 

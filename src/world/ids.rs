@@ -92,6 +92,11 @@ impl Arn {
         if self.is_symbol() { &self.0 } else { self.0.rsplit('/').next().unwrap_or_default() }
     }
 
+    /// The name, or a symbol's address, for a sentence.
+    pub fn short(&self) -> &str {
+        symbol_address(&self.0).unwrap_or(self.name())
+    }
+
     /// The role or user that this names, or that this session belongs to.
     pub fn principal(&self) -> Principal {
         match self.resource().split_once('/') {

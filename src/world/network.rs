@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
+/// The tag by which a run recognises what it created.
+pub const CREATION_TAG: &str = "eksfix:created-by";
 pub const ANY_IPV4: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 pub const ANY_IPV6: IpNet = IpNet::new_assert(IpAddr::V6(Ipv6Addr::UNSPECIFIED), 0);
 
@@ -276,7 +278,7 @@ pub struct AclEntry {
     pub cidr: IpNet,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct VpcEndpoint {
     /// The end of the service's name, such as `ecr.api`.
     pub service: String,

@@ -84,9 +84,6 @@ impl<'w> Permissions<'w> {
                 (Match::No, _) => {}
             }
         }
-        if self.identity.denied_by_organization.iter().flatten().any(|denied| denied.eq_ignore_ascii_case(action)) {
-            return Ok(Verdict::Barred(Barrier::Organization));
-        }
         if let Some((arn, policy)) = &self.boundary {
             match allowing(policy.as_ref()?, &request).0 {
                 Match::No => return Ok(Verdict::Barred(Barrier::Boundary((*arn).clone()))),
@@ -95,7 +92,9 @@ impl<'w> Permissions<'w> {
             }
         }
         let best = self.policies.iter().map(|(name, policy)| (allowing(policy, &request).0, *name)).max();
+        let is_governed = self.identity.denied_by_organization.iter().flatten().any(|denied| denied.eq_ignore_ascii_case(action));
         match (best, &self.unread) {
+            (Some((Match::Yes | Match::Maybe, _)), _) if is_governed => Ok(Verdict::Barred(Barrier::Organization)),
             (Some((Match::Yes, _)), _) => Ok(doubt.map_or(Verdict::Allowed, Verdict::Perhaps)),
             (Some((Match::Maybe, name)), _) => {
                 Ok(Verdict::Perhaps(format!("the policy {name} allows {action} only under a condition")))

@@ -1,5 +1,34 @@
-//! Rules.
+//! Faults on the way from a node to the API server and to AWS.
+
+mod allow_list;
+mod dhcp;
+mod dns_hostnames;
+mod endpoint_missing;
+mod endpoint_unusable;
+mod ipv6;
+mod nat_cut_off;
+mod network_acl;
+mod no_public_address;
+mod no_route;
+mod public_access_blocked;
+mod security_group;
+mod vpc_dns;
+mod ways_out;
 
 use super::Rule;
 
-pub const RULES: &[&Rule] = &[];
+pub const RULES: &[&Rule] = &[
+    &vpc_dns::RULE,
+    &no_route::RULE,
+    &nat_cut_off::RULE,
+    &no_public_address::RULE,
+    &public_access_blocked::RULE,
+    &endpoint_missing::RULE,
+    &endpoint_unusable::RULE,
+    &allow_list::RULE,
+    &security_group::RULE,
+    &network_acl::RULE,
+    &ipv6::RULE,
+    &dns_hostnames::RULE,
+    &dhcp::RULE,
+];

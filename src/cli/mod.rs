@@ -1,0 +1,102 @@
+//! The commands: flags, prompts, progress and exit codes.
+
+mod apply;
+mod check;
+mod config;
+mod consent;
+mod demo;
+mod explain;
+mod output;
+mod patch;
+mod permissions;
+mod plan;
+mod snapshot;
+mod target;
+mod terminal;
+mod undo;
+mod wait;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Clean = 0,
+    /// Error findings remain.
+    Faults = 1,
+    /// eksfix could not do the job.
+    Failed = 2,
+    Inconclusive = 3,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  eksfix demo                                       See it work, without an AWS account
+  eksfix plan --cluster shop                        Find the cause, and show the fix
+  eksctl create cluster ... 2>&1 | eksfix plan --log -
+  eksfix apply --cluster shop                       Ask about each fix, and make it
+  eksfix patch infra/ --cluster shop                Show the fixes as a patch to your Terraform
+  eksfix check plan.json                            Find the failure before `terraform apply`
+
+Exit codes: 0 nothing is wrong, 1 errors remain, 2 eksfix could not do the job, 3 cannot tell.";
+
+/// Finds out why Amazon EKS nodes do not join, and fixes it.
+#[derive(Parser)]
+#[command(name = "eksfix", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Diagnose a cluster and show the fixes. Writes nothing
+    Plan(plan::Args),
+    /// Show each fix, ask, and make it
+    Apply(apply::Args),
+    /// Take back a run of apply
+    Undo(undo::Args),
+    /// Show the fixes as a patch to your Terraform or eksctl files
+    Patch(patch::Args),
+    /// Diagnose a Terraform plan or an eksctl config before anything is created
+    Check(check::Args),
+    /// Save what eksfix sees, without secrets, for `plan --snapshot`
+    Snapshot(snapshot::Args),
+    /// Diagnose a built-in cluster that has several faults
+    Demo(demo::Args),
+    /// Describe a rule, or list them all
+    Explain(explain::Args),
+    /// Print the IAM policy or the RBAC that eksfix needs
+    Permissions(permissions::Args),
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(eksfix completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> Exit {
+    let command = Cli::parse().command;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(run(command))).unwrap_or_else(|error| {
+        terminal::note(&format!("error: {error:#}"));
+        Exit::Failed
+    })
+}
+
+async fn run(command: Command) -> Result<Exit> {
+    match command {
+        Command::Plan(args) => Box::pin(plan::run(args)).await,
+        Command::Apply(args) => Box::pin(apply::run(args)).await,
+        Command::Undo(args) => Box::pin(undo::run(args)).await,
+        Command::Patch(args) => Box::pin(patch::run(args)).await,
+        Command::Check(args) => Box::pin(check::run(args)).await,
+        Command::Snapshot(args) => Box::pin(snapshot::run(args)).await,
+        Command::Demo(args) => demo::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Permissions(args) => permissions::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "eksfix", &mut script);
+            terminal::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Clean)
+        }
+    }
+}

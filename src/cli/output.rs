@@ -1,0 +1,90 @@
+//! What is reported, in which form, and with which exit code.
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use super::config::Config;
+use super::{Exit, terminal};
+use crate::formats::text::listed;
+use crate::iac::emit::{self, Form};
+use crate::plan::{self, Choices, Ignore, Plan};
+use crate::report::{Format, Report};
+use crate::rules::Severity;
+use crate::world::World;
+
+/// Which findings and fixes count.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Selection")]
+pub struct Selection {
+    /// Neither fail on nor fix this rule's findings. Can be repeated
+    #[arg(long, value_name = "RULE[:RESOURCE]")]
+    pub ignore: Vec<Ignore>,
+    /// Take only this fix, by the id in square brackets. Also picks an alternative. Can be repeated
+    #[arg(long, value_name = "FIX")]
+    pub only: Vec<String>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Print the fixes as code, in place of the report
+    #[arg(long, value_enum, value_name = "FORM", conflicts_with = "format")]
+    pub emit: Option<Form>,
+    /// The least severity that gives exit code 1 [default: error]
+    #[arg(long, value_enum, value_name = "SEVERITY")]
+    pub fail_on: Option<Severity>,
+}
+
+impl Selection {
+    /// With the ignores of `eksfix.toml`.
+    pub fn choices(&self, config: &Config) -> Result<Choices> {
+        Ok(Choices {
+            ignored: [config.ignored()?, self.ignore.clone()].concat(),
+            only: self.only.iter().cloned().collect(),
+            ..Choices::default()
+        })
+    }
+
+    pub fn flags(&self) -> String {
+        let ignore = |it: &Ignore| [&it.rule].into_iter().chain(&it.resource).join(":");
+        super::target::flag("ignore", self.ignore.iter().map(ignore)) + &super::target::flag("only", &self.only)
+    }
+}
+
+/// Plans, and refuses an `--only` that names no fix, so that a typing error cannot pass for success.
+pub fn checked_plan(world: &World, choices: &Choices) -> Result<Plan> {
+    let plan = plan::plan(world, choices);
+    let ids = plan.entries.iter().flat_map(|entry| entry.offers()).map(|fix| &fix.id).collect_vec();
+    let unknown = listed(choices.only.iter().filter(|id| !ids.contains(id)));
+    let known = if ids.is_empty() {
+        "There is no fix".into()
+    } else {
+        format!("Without further fixes before it, the choice is among {}", listed(&ids))
+    };
+    ensure!(unknown.is_empty(), "the plan has no fix {unknown}. {known}");
+    Ok(plan)
+}
+
+impl Output {
+    pub fn show(&self, report: &Report) -> Result<Exit> {
+        match (self.emit, self.format) {
+            (Some(form), _) => terminal::print(&emit::plan(form, report.plan, report.world)?)?,
+            (None, Format::Text) => terminal::print_styled(&report.render(Format::Text))?,
+            (None, format) => terminal::print(&report.render(format))?,
+        }
+        let plan = report.plan;
+        Ok(if plan.entries.iter().any(|entry| self.fails_on(entry.finding.severity)) {
+            Exit::Faults
+        } else if plan.is_inconclusive() {
+            Exit::Inconclusive
+        } else {
+            Exit::Clean
+        })
+    }
+
+    pub fn fails_on(&self, severity: Severity) -> bool {
+        severity >= self.fail_on.unwrap_or(Severity::Error)
+    }
+}

@@ -1,0 +1,75 @@
+//! `eksfix plan`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::config::Config;
+use super::consent::Consent;
+use super::output::{Output, Selection, checked_plan};
+use super::target::Target;
+use super::{Exit, apply, terminal};
+use crate::formats::file::Document;
+use crate::formats::text::shell_word;
+use crate::plan::{Choices, SavedPlan};
+use crate::report::Report;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  eksfix plan --cluster shop\n  eksfix plan --log failed.log\n  eksfix plan --cluster shop --emit terraform\n  eksfix plan --cluster shop --out plan.json"
+)]
+pub struct Args {
+    /// Save the plan, for `eksfix apply FILE`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Go on to make the safe fixes, as `eksfix apply --yes` does
+    #[arg(long, conflicts_with_all = ["out", "emit"])]
+    apply: bool,
+    /// With --apply: make the risky fixes too
+    #[arg(long, requires = "apply")]
+    allow_risky: bool,
+    /// Write nothing, even with --apply
+    #[arg(long)]
+    dry_run: bool,
+    /// With --apply: keep the journal in this folder
+    #[arg(long, value_name = "DIR", requires = "apply")]
+    journal: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let Args { out, apply, allow_risky, dry_run, journal, target, selection, output } = args;
+    if apply {
+        let consent = Consent { yes: true, allow_risky, dry_run, journal };
+        return apply::run(apply::Args { consent, target, selection, output, ..apply::Args::default() }).await;
+    }
+    let config = Config::find()?;
+    let choices = selection.choices(&config)?;
+    let session = target.open().await?;
+    let (world, flags) = (&session.world, target.flags(&session) + &selection.flags());
+    let choices = Choices { groups: target.groups(world)?, ..choices };
+    let plan = checked_plan(world, &choices)?;
+    if let Some(path) = &out {
+        ensure!(
+            world.scope.account.is_some(),
+            "a plan that was made without the account cannot be applied. Leave out --offline or --out"
+        );
+        SavedPlan::new(world, &plan, &choices, session.history.clone()).save(path)?;
+    }
+    let exit = output.show(&Report {
+        world,
+        plan: &plan,
+        flags: &flags,
+        offers_apply: config.allows_writes() && out.is_none(),
+        applied: None,
+    })?;
+    if let Some(path) = out {
+        terminal::note(&format!("Saved. Run `eksfix apply {}{}`.", shell_word(path.display()), target.connection.flags()));
+    }
+    Ok(exit)
+}

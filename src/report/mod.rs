@@ -1,0 +1,49 @@
+//! Renders a Plan for people and for pipelines.
+
+mod json;
+pub mod manual;
+mod markdown;
+mod notes;
+pub mod permissions;
+mod sarif;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+pub use self::json::Applied;
+use crate::plan::Plan;
+use crate::world::World;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    /// For a pull request comment or a job summary
+    Markdown,
+    Sarif,
+}
+
+pub struct Report<'a> {
+    pub world: &'a World,
+    pub plan: &'a Plan,
+    /// The user's target flags, for the commands that the report suggests.
+    pub flags: &'a str,
+    pub offers_apply: bool,
+    pub applied: Option<&'a Applied>,
+}
+
+impl Report<'_> {
+    pub fn next_steps(&self) -> Vec<String> {
+        notes::next_steps(self)
+    }
+
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text => text::report(self),
+            Format::Json => format!("{:#}\n", serde_json::json!(json::Document::of(self))),
+            Format::Markdown => markdown::report(self),
+            Format::Sarif => format!("{:#}\n", sarif::log(self)),
+        }
+    }
+}

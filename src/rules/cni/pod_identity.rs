@@ -1,0 +1,54 @@
+use crate::analysis::cni::{self, Credentials};
+use crate::analysis::trust::Trustee;
+use crate::change::Item;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "cni-pod-identity",
+    stage: Stage::Cni,
+    title: "aws-node cannot use its Pod Identity association",
+    explanation: "With an association, aws-node gets its credentials from the Pod Identity agent. The agent must be installed, and the \
+        role must let pods.eks.amazonaws.com both assume it and tag the session.",
+    check: Check::Group(check),
+};
+
+const AGENT: &str = "eks-pod-identity-agent";
+
+fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let world = cx.world;
+    let Some(Credentials::PodIdentity(role)) = cni::credentials_on(world, group)? else { return Ok(Vec::new()) };
+    if let Some(absent) = trusts::absence(cx, &role, "aws-node's role")? {
+        return Ok(vec![absent]);
+    }
+    let is_addon = world.access.addons.as_ref().is_ok_and(|addons| addons.contains_key(AGENT));
+    let is_running =
+        || world.kubernetes.daemons.as_ref().map(|daemons| daemons.keys().any(|name| name.contains("pod-identity-agent")));
+    let no_agent = (!is_addon && cx.unless_unseen(is_running().map_err(Gap::from)) == Some(false)).then(|| {
+        let finding = Finding::error(AGENT, "aws-node uses Pod Identity, and the agent is not installed");
+        finding.fix("install-agent", format!("install the add-on {AGENT}"), [Item::Addon { name: AGENT.into() }])
+    });
+    Ok(no_agent.into_iter().chain(trusts::distrust(cx, &role, "the CNI role", Trustee::PodIdentity, "trust-pods")?).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    fn associated(actions: &[&str]) -> World {
+        let mut world = healthy();
+        world.access.cni_association = Ok(Some(world.add_role("cni", "", &[crate::formats::managed_policies::CNI])));
+        world.role("cni").trust = Ok(Policy::trusting("pods.eks.amazonaws.com", actions));
+        world.add(Item::Addon { name: AGENT.into() });
+        world
+    }
+
+    #[test]
+    fn both_actions_and_the_agent_are_needed() {
+        assert!(cleared(&associated(&["sts:AssumeRole"]), &RULE).diff.contains("sts:TagSession"));
+        let mut world = associated(&["sts:AssumeRole", "sts:TagSession"]);
+        quiet(&world);
+        crate::change::Change::remove(Item::Addon { name: AGENT.into() }).simulate(&mut world).unwrap();
+        assert_eq!(cleared(&world, &RULE).id, format!("install-agent:{AGENT}"));
+    }
+}

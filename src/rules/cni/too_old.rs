@@ -1,0 +1,51 @@
+use crate::analysis::{boot, cni};
+use crate::formats::text::shell_word;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "cni-too-old",
+    stage: Stage::Cni,
+    title: "The VPC CNI is too old for the image",
+    explanation: "Amazon Linux 2023 needs VPC CNI 1.16.2 or later. The CNI must be upgraded one minor version at a time, on every node, so \
+        this gets advice.",
+    check: Check::Group(check),
+};
+
+const FIRST_FOR_AL2023: Version = Version(1, 16, 2);
+
+fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let world = cx.world;
+    if !cni::uses_vpc_cni(world, group) || boot::family(world, group) != Some(Family::Al2023) {
+        return Ok(Vec::new());
+    }
+    let of_addon = world.access.addons.as_ref().ok().and_then(|addons| addons.get("vpc-cni")?.version);
+    let running =
+        cni::aws_node(world).map(|daemon| daemon.and_then(Daemon::version)).or_else(|gap| of_addon.map(Some).ok_or(gap))?;
+    let finding = |version| {
+        let command = format!(
+            "aws eks update-addon --cluster-name {} --addon-name vpc-cni --addon-version VERSION",
+            shell_word(&world.scope.cluster)
+        );
+        Finding::error("aws-node", format!("VPC CNI {version} is too old for Amazon Linux 2023"))
+            .advice(format!("Upgrade it to {FIRST_FOR_AL2023} or later, one minor version at a time: `{command}`."))
+    };
+    Ok(Vec::from_iter(running.or(of_addon).filter(|version| *version < FIRST_FOR_AL2023).map(finding)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn the_boundary_is_1_16_2() {
+        let running = |tag: &str| {
+            let mut world = healthy();
+            world.daemons().get_mut("aws-node").unwrap().image =
+                Some(format!("1.dkr.ecr.eu-west-1.amazonaws.com/amazon-k8s-cni:{tag}"));
+            world
+        };
+        assert!(said(&fires(&running("v1.16.0-eksbuild.1"), &RULE)).contains("1.16.2"));
+        quiet(&running("v1.16.2-eksbuild.1"));
+    }
+}

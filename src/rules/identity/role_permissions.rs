@@ -1,0 +1,78 @@
+use crate::analysis::{cni, membership, needs};
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "node-role-permissions",
+    stage: Stage::Identity,
+    title: "The node role lacks permissions",
+    explanation: "A node asks EC2 for its own name and pulls its first images from ECR. Any policy that grants the actions counts. The \
+        fix attaches AWS's own policy, or an inline one when the role is at its quota. An explicit deny, a boundary or a service control \
+        policy gets advice that names it.",
+    check: Check::Group(check),
+};
+
+fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let (world, role) = (cx.world, membership::node_role(cx.world, group)?);
+    let mut needs = needs::of_nodes(world, group);
+    let shortfalls = |needs: &[_]| grants::shortfalls(cx, role, "the node role", needs, "node-policy");
+    let own = shortfalls(&needs)?;
+    if own.is_empty() || !cni::uses_vpc_cni(world, group) || cni::credentials(world) != Ok(cni::Credentials::NodeRole) {
+        return Ok(own);
+    }
+    // One role is one broken resource, so what the CNI lacks goes into the same finding.
+    needs.push(needs::of_cni(world)?);
+    shortfalls(&needs)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::formats::managed_policies::*;
+    use crate::testing::*;
+
+    #[test]
+    fn either_ecr_policy_will_do() {
+        let mut world = healthy();
+        world.detach("workers", PULL);
+        assert_eq!(cleared(&world, &RULE).title, format!("attach {PULL} to workers"));
+        world.add_role("workers", "ec2.amazonaws.com", &[WORKER, CNI, "AmazonEC2ContainerRegistryReadOnly"]);
+        quiet(&world);
+    }
+
+    #[test]
+    fn a_bare_role_is_one_finding() {
+        let mut world = healthy();
+        world.role("workers").attached = Ok(Vec::new());
+        assert_eq!(cleared(&world, &RULE).changes.len(), 3);
+    }
+
+    #[test]
+    fn a_role_at_its_quota_gets_an_inline_policy() {
+        let mut world = healthy();
+        world.detach("workers", PULL);
+        world.iam.quotas = Ok(Quotas { attached_per_role: 2, ..Quotas::default() });
+        assert!(cleared(&world, &RULE).diff.contains("ecr:BatchGetImage"));
+    }
+
+    #[test]
+    fn barriers_are_named_and_get_no_grant() {
+        let mut denied = healthy();
+        denied.inline(
+            "workers",
+            "fence",
+            json!({"Sid": "NoPulls", "Effect": "Deny", "NotAction": ["ec2:*", "eks:*"], "Resource": "*"}),
+        );
+        let mut bounded = healthy();
+        bounded.role("workers").boundary = Some(bounded.scope.managed_policy("AmazonS3FullAccess"));
+        let mut governed = healthy();
+        governed.role("workers").denied_by_organization = Ok(vec!["ecr:BatchGetImage".into()]);
+        warns(&governed, &RULE);
+        governed.workers().start(1, false);
+        for (world, name) in [(denied, "NoPulls"), (bounded, "AmazonS3FullAccess"), (governed, "service control policy")] {
+            let entry = fires(&world, &RULE);
+            assert!(entry.fix.is_none() && said(&entry).contains(name), "{entry:#?}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use crate::analysis::membership::node_role;
+use crate::analysis::trust::Trustee;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "node-role-trust",
+    stage: Stage::Identity,
+    title: "The node role does not trust EC2 or Fargate",
+    explanation: "Without that trust a node gets no credentials at all. The fix adds one statement and keeps the others. For Fargate it \
+        is limited to this cluster's profiles.",
+    check: Check::Group(check),
+};
+
+fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let holder = if group.kind == GroupKind::Fargate { "the pod execution role" } else { "the node role" };
+    Ok(Vec::from_iter(trusts::distrust(cx, node_role(cx.world, group)?, holder, Trustee::of_nodes(group), "trust-nodes")?))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::Rating;
+    use crate::testing::*;
+
+    #[test]
+    fn each_partition_gets_its_own_principal() {
+        for (region, principal) in [
+            ("eu-west-1", "ec2.amazonaws.com\""),
+            ("cn-north-1", "ec2.amazonaws.com.cn\""),
+            ("us-gov-west-1", "ec2.amazonaws.com\""),
+        ] {
+            let mut world = healthy_in(region);
+            quiet(&world);
+            world.role("workers").trust = Ok(Policy::trusting("ssm.amazonaws.com", &["sts:AssumeRole"]));
+            let fix = cleared(&world, &RULE);
+            assert!(fix.diff.contains(principal) && fix.risk == Rating::Safe, "{fix:?}");
+        }
+    }
+
+    #[test]
+    fn a_deny_gets_advice() {
+        let mut world = healthy();
+        world
+            .role("workers")
+            .trust
+            .as_mut()
+            .unwrap()
+            .add(&json!({"Sid": "Nobody", "Effect": "Deny", "Principal": "*", "Action": "sts:*"}));
+        let entry = fires(&world, &RULE);
+        assert!(entry.fix.is_none() && said(&entry).contains("Nobody"));
+    }
+
+    #[test]
+    fn going_around_a_condition_is_risky() {
+        let mut world = healthy();
+        let condition = json!({"StringEquals": {"aws:SourceAccount": "999999999999"}});
+        world.role("workers").trust.as_mut().unwrap().0["Statement"][0]["Condition"] = condition;
+        assert_eq!(cleared(&world, &RULE).risk, Rating::Risky);
+    }
+}

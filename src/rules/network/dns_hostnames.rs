@@ -1,0 +1,34 @@
+use crate::analysis::boot;
+use crate::change::Item;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "dns-hostnames-off",
+    stage: Stage::Network,
+    title: "The VPC has DNS hostnames off",
+    explanation: "EKS asks for both DNS attributes, because a node is named after its private DNS name. Nodes often join all the same, so \
+        this is a warning unless a group fails and nothing else explains it.",
+    check: Check::Group(check),
+};
+
+fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
+    let vpc = cx.world.network.vpc.as_ref()?;
+    let finding = Finding::error(&vpc.id, format!("DNS hostnames are off in {}", vpc.id)).suspect_if(true);
+    let finding = finding.fix("dns-hostnames", "turn on enableDnsHostnames", [Item::DnsHostnames { vpc: vpc.id.clone() }]);
+    Ok(Vec::from_iter((!vpc.dns_hostnames.clone()? && !boot::has_instance_id_names(cx.world, group)).then_some(finding)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn it_is_an_error_only_for_a_failing_group() {
+        let mut world = healthy();
+        world.vpc().dns_hostnames = Ok(false);
+        warns(&world, &RULE);
+        world.workers().start(1, false);
+        assert_eq!(after(&world, [&cleared(&world, &RULE)]).vpc().dns_hostnames, Ok(true));
+    }
+}

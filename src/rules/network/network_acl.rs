@@ -1,0 +1,63 @@
+use crate::analysis::path::Block;
+use crate::change::Item;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "network-acl-blocks",
+    stage: Stage::Network,
+    title: "A network ACL stops a request or its reply",
+    explanation: "ACLs keep no state, so replies need their own entry, on the nodes' subnet and on the NAT gateway's or the endpoint's. \
+        The fix adds an entry after all others. A deny that someone wrote gets advice.",
+    check: Check::Path(check),
+};
+
+fn check(_: &Context, blocked: &Blocked) -> Seen<Option<Finding>> {
+    let Block::Acl { acl, wanted, denied_by, partly } = blocked.block else { return Ok(None) };
+    let flow = format!("{} {} {} {}", wanted.direction, wanted.traffic, wanted.direction.preposition(), wanted.cidr);
+    let finding = Finding::error(acl, format!("the network ACL {acl} stops traffic that nodes need")).likely_if(*partly);
+    Ok(Some(match denied_by {
+        Some(deny) => finding.evidence(format!("Its entry `{deny}` stops {flow}.")).advice(format!(
+            "If that deny is not meant for the nodes, narrow it, or allow {flow} with a number below {}.",
+            deny.number
+        )),
+        None => finding.evidence(format!("No entry allows {}{flow}.", if *partly { "all of " } else { "" })).fix(
+            "acl-entry",
+            format!("allow that traffic in {acl}"),
+            [Item::AclEntry { acl: acl.clone(), entry: wanted.clone() }],
+        ),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    fn filtered(subnet: &str, entries: &[(u16, Direction, bool, Traffic)]) -> World {
+        let mut world = healthy();
+        let entry = |&(number, direction, allow, traffic)| AclEntry { number, direction, allow, traffic, cidr: ANY_IPV4 };
+        world.network.acls =
+            Ok([("acl-1".into(), Acl { subnets: vec![subnet.into()], entries: Ok(entries.iter().map(entry).collect()) })].into());
+        world
+    }
+
+    const OUT: (u16, Direction, bool, Traffic) = (100, Direction::Egress, true, Traffic::ALL);
+    const IN: (u16, Direction, bool, Traffic) = (100, Direction::Ingress, true, Traffic::ALL);
+
+    #[test]
+    fn replies_need_an_entry_on_every_subnet_of_the_way() {
+        for subnet in ["subnet-a", "subnet-public-a"] {
+            quiet(&filtered(subnet, &[OUT, IN]));
+            cleared(&filtered(subnet, &[OUT]), &RULE);
+            cleared(&filtered(subnet, &[]), &RULE);
+        }
+        quiet(&filtered("subnet-public-b", &[]));
+    }
+
+    #[test]
+    fn a_deny_counts_only_before_the_allow_and_is_not_shadowed() {
+        let deny = |number| (number, Direction::Egress, false, Traffic::tcp(443, 443));
+        quiet(&filtered("subnet-a", &[deny(101), OUT, IN]));
+        assert!(fires(&filtered("subnet-a", &[deny(99), OUT, IN]), &RULE).fix.is_none());
+    }
+}

@@ -1,0 +1,109 @@
+use super::ways_out::*;
+use crate::analysis::path::{Block, Flow};
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "no-route-out",
+    stage: Stage::Network,
+    title: "The nodes' subnet has no way out",
+    explanation: "The route table has no default route, or one that leads nowhere: a blackhole, a peering connection, or a NAT gateway \
+        that is deleted, private or misplaced. The fix routes to a NAT gateway, in the same zone where there is one, and creates one if \
+        there is none. With the private endpoint on, VPC endpoints are the alternative. A public subnet gets the internet gateway.",
+    check: Check::Path(check),
+};
+
+fn check(cx: &Context, blocked: &Blocked) -> Seen<Option<Finding>> {
+    let Block::NoWayOut { table, dead } = blocked.block else { return Ok(None) };
+    let (network, subnet) = (&cx.world.network, &blocked.origin.subnet);
+    let title = format!(
+        "the route table {table} {}",
+        if dead.is_some() { "has a default route that leads nowhere" } else { "has no default route" }
+    );
+    let by_accident = !network.table_of(subnet)?.1.subnets.contains(subnet);
+    let finding = Finding::error(table, title)
+        .involving(subnet)
+        .evidence_all(dead.iter().map(|(_, why)| format!("There, {why}.")))
+        .evidence_all(by_accident.then(|| format!("{subnet} has no route table of its own, so it uses the VPC's main one.")));
+    let dead = dead.as_ref().map(|(route, _)| route);
+    let is_public =
+        network.subnets_on(table)?.into_iter().all(|id| network.subnet(id).is_ok_and(|it| is_meant_public(it) == Some(true)));
+    if is_public && let Some(gateway) = network.internet_gateway.as_ref()? {
+        let route = set_default_route(table, dead, Hop::Internet(gateway.clone()));
+        return Ok(Some(finding.fix_with(
+            "route-to-internet",
+            format!("send the default route of {table} to {gateway}"),
+            [route],
+        )));
+    }
+    let finding = offer_nat(finding, network, subnet, table, dead)?;
+    Ok(Some(if blocked.flows.contains(&Flow::Api) { finding } else { offer_endpoints(finding, cx.world, blocked)? }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Rating;
+    use crate::testing::*;
+
+    #[test]
+    fn only_the_cut_off_subnet_is_blamed_and_it_gets_its_own_zones_nat() {
+        let mut world = healthy();
+        world.network.nat_gateways.as_mut().unwrap().insert("nat-2".into(), nat("subnet-public-b", "52.30.1.2/32"));
+        world.set_table("rtb-private", &["subnet-a"], Some(Hop::Nat("nat-1".into())));
+        world.set_table("rtb-b", &["subnet-b"], None);
+        assert!(said(&fires(&world, &RULE)).contains("Nothing blocks the nodes of workers in subnet-a"));
+        let fix = cleared(&world, &RULE);
+        assert_eq!((fix.title.as_str(), fix.risk), ("send the default route of rtb-b to nat-2", Rating::Safe));
+    }
+
+    #[test]
+    fn a_table_that_serves_others_is_risky_and_names_them() {
+        let mut world = healthy();
+        world.subnet("subnet-db");
+        world.set_table("rtb-private", &[], None);
+        assert!(said(&fires(&world, &RULE)).contains("main one"));
+        assert!(cleared(&world, &RULE).reasons[0].contains("subnet-db"));
+    }
+
+    #[test]
+    fn a_deleted_or_private_gateway_is_replaced() {
+        for spoil in [(|nat| nat.working = false) as fn(&mut NatGateway), |nat| nat.public = false] {
+            let mut world = healthy();
+            world.network.nat_gateways.as_mut().unwrap().values_mut().for_each(spoil);
+            let fix = cleared(&world, &RULE);
+            assert_eq!((fix.id.as_str(), fix.risk, fix.applicable), ("new-nat:rtb-private", Rating::Risky, true));
+        }
+    }
+
+    #[test]
+    fn endpoints_are_the_alternative_once_the_api_is_private() {
+        let mut world = healthy();
+        world.route_workers(None);
+        assert!(fires(&world, &RULE).alternatives.is_empty());
+        world.endpoint().private = true;
+        quiet(&after(&world, &fires(&world, &RULE).alternatives));
+    }
+
+    #[test]
+    fn hidden_paths_are_never_called_absent() {
+        let mut world = healthy();
+        world.route_workers(Some(Hop::Transit("tgw-1".into())));
+        cannot_tell(&world, "tgw-1");
+        world.network.stated_egress = vec![cidr("52.30.9.9/32")];
+        quiet(&world);
+        let mut world = healthy();
+        world.network.nat_gateways = Ok(Default::default());
+        world.vpc().shared_by = Some("999999999999".into());
+        cannot_tell(&world, "999999999999");
+        world.add_group("running").start(1, true);
+        quiet(&world);
+    }
+
+    #[test]
+    fn ready_nodes_make_it_a_warning() {
+        let mut world = healthy();
+        world.route_workers(None);
+        world.workers().start(1, true);
+        assert!(!warns(&world, &RULE).chosen);
+    }
+}

@@ -1,0 +1,33 @@
+use crate::analysis::path::Block;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "block-public-access",
+    stage: Stage::Network,
+    title: "VPC Block Public Access drops the nodes' traffic",
+    explanation: "This account-wide control stops traffic at the internet gateway. In its ingress-only mode NAT gateways still work. \
+        Someone turned it on deliberately, so it gets advice.",
+    check: Check::Path(check),
+};
+
+fn check(_: &Context, blocked: &Blocked) -> Seen<Option<Finding>> {
+    let Block::PublicAccessBlocked(subnet) = blocked.block else { return Ok(None) };
+    let advice =
+        format!("Ask for an exclusion for {subnet} (`aws ec2 create-vpc-block-public-access-exclusion`), or use VPC endpoints.");
+    Ok(Some(Finding::error(subnet, format!("VPC Block Public Access keeps {subnet} from the internet")).advice(advice)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_nat_gateway_survives_the_ingress_mode() {
+        let mut world = healthy();
+        world.subnet("subnet-public-a").blocked = Some("block-ingress".into());
+        quiet(&world);
+        world.subnet("subnet-public-a").blocked = Some("block-bidirectional".into());
+        assert_eq!(fires(&world, &RULE).finding.subject(), "subnet-public-a");
+    }
+}

@@ -1,0 +1,61 @@
+use crate::analysis::path::Block;
+use crate::change::Item;
+use crate::rules::*;
+
+pub const RULE: Rule = Rule {
+    id: "security-group-blocks",
+    stage: Stage::Network,
+    title: "A security group stops traffic that nodes need",
+    explanation: "Nodes need TCP 443 to the control plane, to AWS and to VPC endpoints. The fix adds that one port, for the other side's \
+        group where it has one. Port 10250 from the control plane and DNS between nodes do not stop a node from joining, and are warnings.",
+    check: Check::Path(check),
+};
+
+fn check(_: &Context, blocked: &Blocked) -> Seen<Option<Finding>> {
+    let Block::SecurityGroup { group, wanted } = blocked.block else { return Ok(None) };
+    let finding = Finding::error(group, format!("the security group {group} stops traffic that nodes need"))
+        .evidence(format!("No rule allows {wanted}."));
+    let item = Item::SecurityRule { group: group.clone(), rule: wanted.clone() };
+    Ok(Some(finding.fix("security-rule", format!("allow that traffic in {group}"), [item])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Rating;
+    use crate::testing::*;
+
+    fn with_own_group(admits: &[&str]) -> World {
+        let mut world = healthy();
+        let mut rules = SecurityRule::cluster_defaults(&"sg-nodes".into());
+        rules.extend(admits.iter().flat_map(|other| SecurityRule::cluster_defaults(&(*other).into())));
+        world.network.security_groups.as_mut().unwrap().insert("sg-nodes".into(), Ok(rules));
+        world.workers().security_groups = Ok(vec!["sg-nodes".into()]);
+        world
+    }
+
+    #[test]
+    fn the_control_planes_group_matters_only_for_the_private_endpoint() {
+        let mut world = with_own_group(&["sg-cluster"]);
+        quiet(&world);
+        world.endpoint().private = true;
+        let fix = cleared(&world, &RULE);
+        assert!(fix.risk == Rating::Safe && fix.diff.contains("+inbound TCP 443 from sg-nodes"), "{fix:?}");
+    }
+
+    #[test]
+    fn the_kubelets_port_is_a_warning_until_nothing_else_explains_a_failure() {
+        let mut world = with_own_group(&[]);
+        assert!(said(&warns(&world, &RULE)).contains("10250"));
+        world.workers().start(1, false);
+        assert_eq!(fires(&world, &RULE).finding.confidence, Confidence::Likely);
+    }
+
+    #[test]
+    fn no_outbound_rule_gets_https_alone_and_a_warning_for_the_rest() {
+        let mut world = healthy();
+        world.network.security_groups.as_mut().unwrap().values_mut().flatten().for_each(|rules| rules.truncate(1));
+        assert_eq!(cleared(&world, &RULE).changes.len(), 1);
+        assert!(said(&planned(&world).entries[1]).contains("UDP 53"));
+    }
+}
