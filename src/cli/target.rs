@@ -76,7 +76,7 @@ pub struct Session {
     pub history: History,
 }
 
-fn caller(text: &str) -> Result<Arn> {
+pub fn caller(text: &str) -> Result<Arn> {
     let is_principal = regex!(r"^arn:[\w-]+:(iam|sts)::\d{12}:(root$|(role|user|assumed-role)/.)").is_match(text);
     ensure!(is_principal, "give the ARN of a role, a user or a session, as `aws sts get-caller-identity` prints it");
     Ok(text.into())
@@ -235,7 +235,8 @@ pub async fn read(aws: &Aws, kube: &KubeAccess, name: &ClusterName, history: &Hi
             Ok(names) => format!("There {} {}", if names.len() == 1 { "is" } else { "are" }, listed(names)),
             Err(gap) => format!("The others cannot be listed: {gap}"),
         };
-        bail!("there is no cluster {name} in {}, account {}. {others}", aws.region, world.scope.account.unwrap_or_default());
+        let stacks = world.history.stacks_gap.map(|gap| format!(". Its failed stacks, if any, cannot be read: {gap}")).unwrap_or_default();
+bail!("there is no cluster {name} in {}, account {}. {others}{stacks}", aws.region, world.scope.account.unwrap_or_default());
     }
     Ok(world)
 }

@@ -234,8 +234,8 @@ fn actions_of_interest(world: &World) -> Vec<String> {
     let of_nodes = world.groups.iter().unique_by(|group| wire_name(&group.kind)).flat_map(|group| needs::of_nodes(world, group));
     let all =
         of_nodes.chain(needs::of_cni(world)).chain(needs::of_cluster(world).into_iter().flatten()).flat_map(|need| need.actions);
-    let of_caller = logged::caller_to_read(world).map(|_| caller::of_caller(world, Tool::Eksctl, true));
-    all.chain(of_caller.into_iter().flatten()).map(|(action, _)| action.to_owned()).unique().collect()
+    let of_caller = logged::caller_to_read(world).into_iter().flat_map(|_| caller::calls(world)).map(|(action, _)| action);
+    all.map(|(action, _)| action.to_owned()).chain(of_caller).unique().collect()
 }
 
 /// Only the simulator can see service control policies from inside a member account.

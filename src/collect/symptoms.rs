@@ -72,6 +72,6 @@ async fn endings(aws: &Aws, name: &str) -> Seen<Vec<Symptom>> {
 async fn console(aws: &Aws, instance: &InstanceId) -> Seen<Vec<Symptom>> {
     let reply = aws.call("ec2:GetConsoleOutput", aws.ec2.get_console_output().instance_id(instance.as_str()).send()).await?;
     let bytes = STANDARD.decode(reply.output().unwrap_or_default().split_whitespace().join("")).unwrap_or_default();
-    let output = strip_ansi_escapes::strip_str(String::from_utf8_lossy(&bytes));
+    let output = anstream::adapter::strip_str(&String::from_utf8_lossy(&bytes)).to_string();
     Ok(symptoms(format!("the console of {instance}"), output.lines().filter(|line| boot::is_telling(line))))
 }

@@ -8,7 +8,7 @@ use crate::world::{NODE_MANAGER, Policy};
 
 const READS: &[(&str, &str)] = &[
     ("autoscaling", "DescribeAutoScalingGroups DescribeLaunchConfigurations DescribeScalingActivities"),
-    ("cloudformation", "DescribeStackEvents DescribeStacks GetTemplate ListStacks"),
+    ("cloudformation", "DescribeStackEvents DescribeStacks GetTemplate ListExports ListStacks"),
     (
         "ec2",
         "DescribeAddresses DescribeDhcpOptions DescribeImages DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeInstances \

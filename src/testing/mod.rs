@@ -14,6 +14,16 @@ pub fn seeded() -> Config {
     Config { cases: 96, rng_seed: RngSeed::Fixed(0x656b73), failure_persistence: None, ..Config::default() }
 }
 
+/// Fails if a generated file is out of date. With EKSFIX_UPDATE set, it writes the file.
+#[track_caller]
+pub fn assert_current(path: &str, text: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("EKSFIX_UPDATE").is_some() {
+        std::fs::write(&path, text).unwrap();
+    }
+    assert!(std::fs::read_to_string(&path).unwrap() == text, "{} is stale. Run `EKSFIX_UPDATE=1 cargo test`", path.display());
+}
+
 pub fn planned(world: &World) -> Plan {
     crate::plan::plan(world, &Choices::default())
 }

@@ -12,6 +12,12 @@ pub const RULE: Rule = Rule {
     check: Check::Group(check),
 };
 
+pub fn too_late(addon: &str, address: &str) -> Finding {
+    Finding::error(address, format!("{addon} is installed only after the nodes are Ready, and they wait for it"))
+        .advice(format!("Set before_compute = true for {addon}, or make the node group depend on the add-on and not the other way round."))
+        .settings([Setting::BeforeCompute { addon: addon.into() }])
+}
+
 fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let world = cx.world;
     if !cni::runs_daemons(world, group) || cni::other_plugin(world).is_some() {
@@ -20,10 +26,7 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let addons = world.access.addons.as_ref().ok();
     let late = |addon: &str| addons?.get(addon)?.waits_for_nodes.as_ref();
     if let Some(address) = late("vpc-cni") {
-        let finding = Finding::error(address, "vpc-cni is installed only after the nodes are Ready, and they wait for it");
-        let advice =
-            "Set before_compute = true for vpc-cni, or make the node group depend on the add-on and not the other way round.";
-        return Ok(vec![finding.advice(advice).settings([Setting::BeforeCompute { addon: "vpc-cni".into() }])]);
+        return Ok(vec![too_late("vpc-cni", address)]);
     }
     let daemons = world.kubernetes.daemons.as_ref()?;
     let (addon, finding) = match daemons.get("aws-node") {

@@ -1,3 +1,4 @@
+use super::addon_missing::too_late;
 use crate::analysis::cni::{self, Credentials};
 use crate::analysis::trust::Trustee;
 use crate::change::Item;
@@ -20,10 +21,13 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     if let Some(absent) = trusts::absence(cx, &role, "aws-node's role")? {
         return Ok(vec![absent]);
     }
-    let is_addon = world.access.addons.as_ref().is_ok_and(|addons| addons.contains_key(AGENT));
+    let addon = world.access.addons.as_ref().ok().and_then(|addons| addons.get(AGENT));
+    if let Some(address) = addon.and_then(|addon| addon.waits_for_nodes.as_ref()) {
+        return Ok(vec![too_late(AGENT, address)]);
+    }
     let is_running =
         || world.kubernetes.daemons.as_ref().map(|daemons| daemons.keys().any(|name| name.contains("pod-identity-agent")));
-    let no_agent = (!is_addon && cx.unless_unseen(is_running().map_err(Gap::from)) == Some(false)).then(|| {
+    let no_agent = (addon.is_none() && cx.unless_unseen(is_running().map_err(Gap::from)) == Some(false)).then(|| {
         let finding = Finding::error(AGENT, "aws-node uses Pod Identity, and the agent is not installed");
         finding.fix("install-agent", format!("install the add-on {AGENT}"), [Item::Addon { name: AGENT.into() }])
     });
