@@ -119,6 +119,8 @@ impl<'w> Creation<'w> {
             (self.shows("AWS::EKS::AccessEntry aws_eks_access_entry"), "eks", format!("cluster/{cluster}"), "CreateAccessEntry"),
             (eksctl || managed, "ec2", any(), "DescribeSubnets"),
             (eksctl, "ec2", any(), "DescribeVpcs DescribeAvailabilityZones DescribeInstanceTypeOfferings"),
+            (eksctl && scaling, "ec2", any(), "DescribeImages"),
+            (eksctl && scaling, "ssm", "parameter/aws/service/*".into(), "GetParameter"),
             (templates, "ec2", any(), "DescribeLaunchTemplates"),
             (templates, "ec2", "*".into(), "CreateLaunchTemplate RunInstances CreateTags"),
             (firewalls, "ec2", any(), "DescribeSecurityGroups"),
@@ -150,7 +152,13 @@ const BUILDING_A_VPC: &str = "CreateVpc ModifyVpcAttribute CreateSubnet ModifySu
 pub fn calls(world: &World) -> Vec<Call> {
     let wanted = Creation::of(world).table().into_iter().filter(|(applies, ..)| *applies);
     let calls = wanted.flat_map(|(_, service, name, actions)| {
-        let arn = if name.is_empty() { "*".to_owned() } else { resource(world, service, &name) };
+        let arn = match service {
+            _ if name.is_empty() => "*".to_owned(),
+            // AWS's public parameters belong to no account.
+            "ssm" => format!("arn:{}:ssm:{}:*:{name}", world.scope.region.partition(), world.scope.region)
+                .replace('*', &UNKNOWN.to_string()),
+            _ => resource(world, service, &name),
+        };
         // A launch also names an image, which belongs to no account.
         let image = format!("arn:{}:ec2:{}::image/{UNKNOWN}", world.scope.region.partition(), world.scope.region);
         let with_image = actions.contains("RunInstances").then(|| ("ec2:RunInstances".to_owned(), image));

@@ -15,7 +15,8 @@ pub fn add_groups(world: &mut World) {
     let mut failures = std::mem::take(&mut world.history.failures);
     failures.retain(|failure| !is_overtaken(world, failure));
     for failure in &mut failures {
-        let of_nodes = failure.is_from_node() || log::tells_of_nodes(&failure.message);
+        let timed_out = failure.group.is_some() && log::is_echo(&failure.message);
+        let of_nodes = timed_out || failure.is_from_node() || log::tells_of_nodes(&failure.message);
         failure.group = match failure.group.take() {
             Some(name) => Some(successor(world, &name).map_or(name, |group| group.name.clone())),
             None if of_nodes => only_suspect(world),

@@ -22,6 +22,7 @@ pub struct Attempt {
     pub stacks: BTreeSet<String>,
     /// The stack whose events are being listed.
     failing_stack: Option<String>,
+    last_stack: Option<String>,
     pub groups: BTreeMap<GroupName, Option<GroupKind>>,
     section: Option<GroupName>,
     pub instance_types: BTreeSet<(Option<GroupName>, InstanceType)>,
@@ -79,11 +80,17 @@ impl Attempt {
         match note {
             Note::Start(tool) => self.tool = Some(*tool),
             Note::Command => (self.tool, self.has_command, self.section) = (Some(Tool::Eksctl), true, None),
-            Note::Version(tool, version) => drop(self.versions.insert(*tool, *version)),
+            // After a failure, people go on to talk of other releases.
+            Note::Version(tool, version) if self.reports.is_empty() || !self.versions.contains_key(tool) => {
+                self.versions.insert(*tool, *version);
+            }
             Note::Cluster(trust, name) => prefer(&mut self.cluster, *trust, name),
             Note::Region(trust, name) => prefer(&mut self.region, *trust, name),
             Note::KubernetesVersion(version) => self.kubernetes_version = Some(*version),
-            Note::Stack(name) => keep(&mut self.stacks, name),
+            Note::Stack(name) => {
+                keep(&mut self.stacks, name);
+                self.last_stack = Some(name.clone());
+            }
             Note::Group(name, kind) if self.groups.len() < MAX_KEPT => {
                 let held = self.groups.entry(name.clone()).or_default();
                 *held = kind.or(*held);
@@ -94,6 +101,7 @@ impl Attempt {
             Note::WithOidc => self.with_oidc = true,
             Note::WholeCluster => self.builds_cluster = true,
             Note::Failed(report) => self.report(report),
+            Note::Error(report) if self.tool.is_some() => self.report(report),
             _ => {}
         }
     }
@@ -108,7 +116,9 @@ impl Attempt {
         if self.weight() > Some(report.weight) || self.reports.len() == MAX_KEPT {
             return;
         }
-        let of_stack = || self.failing_stack.as_deref().and_then(EksctlStack::parse).map(|stack| stack.group);
+        // eksctl's waiter gives up without naming the stack that it waited for.
+        let awaited = self.last_stack.as_deref().filter(|_| report.weight == Weight::Echo || report.resource.is_some());
+        let of_stack = || self.failing_stack.as_deref().or(awaited).and_then(EksctlStack::parse).map(|stack| stack.group);
         let only_group = || self.groups.keys().next().filter(|_| self.groups.len() == 1 && !self.builds_cluster).cloned();
         let report = Report { group: report.group.clone().or_else(|| of_stack().unwrap_or_else(only_group)), ..report.clone() };
         // One echo for each group is enough, and so is one complaint.

@@ -43,6 +43,7 @@ impl Attempts {
     }
 
     fn succeed(&mut self, success: &Success) {
+        self.current.reports.clear();
         let current = &self.current;
         for attempt in &mut self.earlier {
             let is_about = |name: &ClusterName| attempt.cluster.as_ref().is_none_or(|(_, own)| is_same(own, name));

@@ -50,7 +50,11 @@ pub fn names(text: &str, notes: &mut Vec<Note>) {
     notes.extend(capture(region, text).map(|name| Note::Region(Trust::Stated, name.into())));
     if let Some(name) = capture(ascii!(r#"stack "(eksctl-[\w-]+)""#), text) {
         stack(name, notes);
-        let kind = [("building managed nodegroup", GroupKind::Managed), ("building nodegroup", GroupKind::SelfManaged)];
+        let kind = [
+            ("building managed nodegroup", GroupKind::Managed),
+            ("building nodegroup", GroupKind::SelfManaged),
+            ("creating nodegroup", GroupKind::SelfManaged),
+        ];
         let kind = kind.into_iter().find(|(start, _)| text.starts_with(start)).map(|(_, kind)| kind);
         notes.extend(EksctlStack::parse(name).and_then(|stack| stack.group).map(|group| Note::Group(group, kind)));
     }
@@ -93,7 +97,7 @@ fn command(record: &str, notes: &mut Vec<Note>) -> bool {
         notes.extend(version.parse().ok().map(|version| Note::Version(Tool::Eksctl, version)));
         return true;
     }
-    let Some(found) = ascii!(r"(?s)^(?:.*[$#>%➜✗❯] +|\+ |Run )?eksctl create (cluster|nodegroup)\b(.*)").captures(record)
+    let Some(found) = ascii!(r"(?s)^(?:.*[$#>%➜✗❯] *|\+ |Run )?eksctl create (cluster|nodegroup)\b(.*)").captures(record)
     else {
         return false;
     };

@@ -36,14 +36,14 @@ pub fn tells_of_nodes(message: &str) -> bool {
     ascii!(concat!(
         r"NodeCreationFailure|failed to stabilize|LaunchFailures|[Ll]aunching (?:a new )?EC2 instance|(?i-u:\bjoin|unhealthy nodes|become ready)",
         r"|waiting for EKS (?:Node Group|Add-On)|waiting for Auto Scaling Group|Received \d+ SUCCESS signal|did not stabilize",
-        r#"|stack "eksctl-\S+-nodegroup-\S+"(?:$|: (?:Re|waiter|exceeded))|waiter for nodegroup"#
+        
     ))
     .is_match(message)
 }
 
 pub fn group_in(message: &str) -> Option<GroupName> {
     let named = ascii!(
-        r#"EKS (?:Node Group|Fargate Profile) \([\w-]+:([\w-]+)\)|Nodegroup ([\w-]+) failed to stabilize|become ready in "([\w-]+)""#
+        r#"EKS (?:Node Group|Fargate Profile) \([\w-]+:([\w-]+)\)|Nodegroup ([\w-]+) failed to stabilize|become ready in ?"([\w-]+)""#
     );
     capture(named, message).map(Into::into)
 }
@@ -96,12 +96,12 @@ fn implied_action(message: &str) -> Option<String> {
     if !is_denied || message.contains("to use launch template") || tells_of_nodes(message) {
         return None;
     }
-    let call = ascii!(r"API: ([a-z][\w-]*):([A-Z]\w+)|operation error ([\w ]+): ([A-Z]\w+),").captures(message)?;
+    let call = ascii!(r"API: ([a-z][\w-]*):([A-Za-z]\w+)|operation error ([\w ]+): ([A-Z]\w+),").captures(message)?;
     let (service, action) = call.iter().skip(1).flatten().map(|part| part.as_str()).collect_tuple()?;
     let service = service.to_lowercase().replace("cloudwatch logs", "logs").replace(' ', "");
     ["autoscaling", "cloudformation", "ec2", "eks", "iam", "kms", "logs", "ssm"]
         .contains(&service.as_str())
-        .then(|| format!("{service}:{action}"))
+        .then(|| format!("{service}:{}{}", action[..1].to_uppercase(), &action[1..]))
 }
 
 fn barrier(reason: &str) -> Option<String> {

@@ -48,7 +48,7 @@ static SIGNS: LazyLock<(Vec<NodeSign>, RegexSet)> = LazyLock::new(|| {
         (NodeSign::WrongUsername, "(?:is not allowed to|cannot) modify node".into()),
         (NodeSign::WrongGroups, r#"Unable to register node.*forbidden: User .* cannot create"#.into()),
         (NodeSign::Unauthorized, format!("{CALLING}.*(?:Unauthorized|asked for the client to provide credentials)")),
-        (NodeSign::Exited, r#"failed to run Kubelet|"command failed" err=|(?i-u:fatal).*Command failed"#.into()),
+        (NodeSign::Exited, r#"failed to run Kubelet|"command failed" err=|(?i-u:fatal).*Command failed|Failed to start nodeadm|(?:nodeadm-[a-z]+|kubelet)\.service: Failed"#.into()),
         (NodeSign::ImagePull, r"(?:[Ff]ailed to pull|PullImage.*failed|ErrImagePull).*\.ecr\..*/(?:eks/(?:pause|kube-proxy)|amazon-k8s-cni)".into()),
         (NodeSign::CniDenied, "MissingIAMPermissions|ipamd.*UnauthorizedOperation".into()),
         (NodeSign::CniNotReady, "cni plugin not initialized|cni config uninitialized".into()),
@@ -72,7 +72,7 @@ impl NodeSign {
 
 /// Drops the host, process, time and source line, in which repeats of one message differ.
 pub fn without_header(record: &str) -> &str {
-    let header = ascii!(r"^(?:\[ *\d+\.\d+\] )?(?:(?:\S+ )?[\w.-]+(?:\[\d+\]|let): )?(?:[EWIF]\d{4} [\d:. ]+\S+:\d+\] )?");
+    let header = ascii!(r"^(?:\[ *\d+\.\d+\] )?(?:(?:\S+ )?[\w.()-]+(?:\[\d+\]|let): )?(?:[EWIF]\d{4} [\d:. ]+\S+:\d+\] )?");
     &record[header.find(record).map_or(0, |found| found.end())..]
 }
 

@@ -28,6 +28,8 @@ pub enum Note {
     WithOidc,
     Clue(Clue),
     Failed(Report),
+    /// An error that says nothing of AWS, and so counts only inside a tool's run.
+    Error(Report),
     Succeeded(Success),
     NodeFailed(NodeSign, String),
     NodeRegistered,
@@ -56,7 +58,7 @@ pub enum Success {
 /// How much a report says of the cause. Only the weightiest of an attempt are kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Weight {
-    /// Someone's own words.
+    /// Someone's own words, or an error of unknown origin.
     Told,
     /// A tool says that something failed, but not why.
     Echo,
@@ -140,12 +142,14 @@ fn error(record: &str, notes: &mut Vec<Note>) -> bool {
     };
     let of_aws = ascii!(concat!(
         r"\b(?:EKS|EC2|IAM|STS|KMS|VPC|CloudFormation|AWS|Auto ?Scaling|[Nn]ode ?[Gg]roups?|subnets|arn:aws)\b",
-        r#"|(?:create|for) cluster|nodes to join|An error occurred \(|stack named|invalid version|Kubernetes version|[sS]tatus ?[cC]ode: "#
+        r#"|(?:create|for) cluster|nodes to join|An error occurred \(|stack named|invalid version|UnauthorizedOperation|AccessDenied|not authorized|Kubernetes version|[sS]tatus ?[cC]ode: "#
     ));
     if of_aws.is_match(text) {
         let is_providers = ascii!(r"^(?:[eE]rror )?(?:waiting for|creating|updating|reading) [A-Z][\w ]+ \(").is_match(text);
         eksctl::names(text, notes);
         notes.push(Note::Failed(Report::new(is_providers.then_some(Tool::Terraform), text)));
+    } else if !ascii!(r"with (?:exit )?code \d|exit (?:status|code)").is_match(text) {
+        notes.push(Note::Error(Report { weight: Weight::Told, ..Report::new(None, text) }));
     }
     true
 }
@@ -158,7 +162,7 @@ fn prose(record: &str, notes: &mut Vec<Note>) {
         r"|\b(?:InvalidParameter|InvalidRequest|AccessDenied|ResourceInUse|ResourceLimitExceeded|UnsupportedAvailabilityZone)Exception\b).*"
     ));
     let told = ascii!(
-        r"(?i-u)\b(?:nodes?|workers?|node ?groups?) (?:are |is |do |does |did |will )?(?:not|never|fail(?:ed|s|ing)? to|unable to|won't|don't|can't|cannot) join"
+        r"(?i-u)\b(?:nodes?|workers?|node ?groups?) (?:are |is |do |does |did |will )?(?:not|never|fail(?:ed|s|ing)? to|unable to|won't|don't|can't|cannot) join\w*"
     );
     if let Some(found) = quoted.find(record) {
         let report = Report::new(None, found.as_str().trim_end_matches(['"', ',']));

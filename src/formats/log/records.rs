@@ -127,7 +127,7 @@ fn is_field(text: &str) -> bool {
 fn shape_of(line: &Line) -> Shape {
     let text = line.text().trim_start();
     match text {
-        _ if !line.starts || text.starts_with(['`', '~', '╵', '<']) => Shape::Prose,
+        _ if !line.starts || matches!(text.trim_end(), "{" | "[") || text.starts_with(['`', '~', '╵', '<']) => Shape::Prose,
         _ if text.starts_with('[') => Shape::Line,
         _ if text.starts_with("Error: ") => Shape::Diagnostic,
         _ if text.starts_with(['│', '|']) && !text.contains("_FAILED ") => Shape::Boxed,

@@ -12,7 +12,7 @@ pub fn read(record: &str, notes: &mut Vec<Note>) {
         notes.push(Note::Clue(Clue::Windows));
     }
     let keys = ascii!(concat!(
-        r#"^(?:[+~-] )?(name|cluster_name|region|instance_?[tT]ypes?|withOIDC|\w*public_access_cidrs|publicAccessCIDRs"#,
+        r#"^(?:[+~-] +)?(name|cluster_name|region|instance_?[tT]ypes?|withOIDC|\w*public_access_cidrs|publicAccessCIDRs"#,
         r"|\w*endpoint_private_access|privateAccess|privateNetworking|subnet_ids|subnets|ami|ami_id|image_id) *[:=]"
     ));
     let Some(head) = keys.find(record) else { return };
@@ -21,7 +21,9 @@ pub fn read(record: &str, notes: &mut Vec<Note>) {
     let name = || capture(ascii!(r#"^["']?(\w[\w-]*)["']?\s*(?:#.*)?$"#), value);
     let clue = |holds: bool, clue| holds.then_some(Note::Clue(clue));
     match key {
-        "name" if record.starts_with("- name:") => notes.extend(name().map(|name| Note::Section(name.into()))),
+        "name" if record.starts_with('-') && head.as_str().ends_with(':') => {
+            notes.extend(name().map(|name| Note::Section(name.into())))
+        }
         "name" => {}
         "cluster_name" => notes.extend(name().map(|name| Note::Cluster(Trust::Configured, name.into()))),
         "region" => notes.extend(name().and_then(region).map(|region| Note::Region(Trust::Configured, region))),

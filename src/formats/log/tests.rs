@@ -82,6 +82,24 @@ fn old_eksctl_gives_its_release_and_the_command_line() {
 }
 
 #[test]
+fn a_waiter_that_gives_up_is_about_the_last_stack() {
+    let log = "[ℹ]  building cluster stack \"eksctl-web-cluster\"\n[ℹ]  waiting for CloudFormation stack \"eksctl-web-nodegroup-apps\"\n\
+        [✖]  exceeded max wait time for StackCreateComplete waiter";
+    assert_eq!(history(log).failures[0].group, Some("apps".into()));
+}
+
+#[test]
+fn an_error_that_names_nothing_of_aws_counts_only_inside_a_run() {
+    assert_eq!(messages("[ℹ]  eksctl version 0.205.0\nError: loading config file"), ["loading config file"]);
+    assert!(error("Error: loading config file").contains("no failure"));
+}
+
+#[test]
+fn a_release_that_is_mentioned_later_is_not_the_runs() {
+    assert_eq!(history(&format!("{UNHEALTHY}\neksctl v0.27.0")).tool_version, Some(Version(0, 30, 0)));
+}
+
+#[test]
 fn a_configuration_gives_the_types_of_the_group_that_failed() {
     let (config, log) = UNHEALTHY.split_once("\n\n").unwrap();
     for text in [UNHEALTHY.to_owned(), format!("{log}\n{config}")] {
@@ -143,7 +161,7 @@ fn denials_give_the_action_the_caller_and_the_layer() {
     assert_eq!(found.caller.unwrap().principal(), Principal::role("builder"));
     assert_eq!(found.failures[0].denied[0].resource.as_ref().unwrap().name(), "eksctl-web-cluster-ServiceRole-Q7w8E9r0T1y2");
     for (message, action, barrier) in [
-        ("API: ec2:CreateVpc You are not authorized to perform this operation.", "ec2:CreateVpc", None),
+        ("API: ec2:createVpc You are not authorized to perform this operation.", "ec2:CreateVpc", None),
         ("operation error EC2: AllocateAddress, api error UnauthorizedOperation: no", "ec2:AllocateAddress", None),
         (
             "User: x is not authorized to perform: eks:CreateCluster with an explicit deny",

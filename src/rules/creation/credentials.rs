@@ -5,14 +5,15 @@ use crate::rules::{Check, Finding, Rule, Stage};
 pub const RULE: Rule = Rule {
     id: "caller-credentials",
     stage: Stage::ControlPlane,
-    title: "The credentials of the run were expired or not valid",
+    title: "The credentials of the run were absent, expired or not valid",
     explanation: "A cluster and its nodes take longer to create than a short session lasts. The tool then stops, though AWS may \
         have gone on and finished what was started.",
     check: Check::Cluster(|context| {
-        let pattern =
-            regex!(r"ExpiredToken|token included in the request is (expired|invalid)|InvalidClientTokenId|RequestExpired");
+        let pattern = regex!(
+            r"ExpiredToken|token included in the request is (expired|invalid)|InvalidClientTokenId|RequestExpired|NoCredentialProviders|failed to refresh cached credentials|[Nn]o valid credential sources"
+        );
         each_saying(context, pattern, |_, _| {
-            let finding = Finding::error("the run's credentials", "AWS did not accept the credentials of the run");
+            let finding = Finding::error("the run's credentials", "the run had no valid AWS credentials");
             Some(finding.advice("Sign in again, for a session of an hour or more, and run the tool again."))
         })
     }),
