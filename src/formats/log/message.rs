@@ -36,7 +36,6 @@ pub fn tells_of_nodes(message: &str) -> bool {
     ascii!(concat!(
         r"NodeCreationFailure|failed to stabilize|LaunchFailures|[Ll]aunching (?:a new )?EC2 instance|(?i-u:\bjoin|unhealthy nodes|become ready)",
         r"|waiting for EKS (?:Node Group|Add-On)|waiting for Auto Scaling Group|Received \d+ SUCCESS signal|did not stabilize",
-
     ))
     .is_match(message)
 }
