@@ -41,13 +41,7 @@ struct Creation<'w> {
     whole: bool,
 }
 
-impl<'w> Creation<'w> {
-    fn of(world: &'w World) -> Self {
-        let history = &world.history;
-        let whole = world.cluster.as_ref().map_or_else(|_| history.failures.iter().all(|it| it.group.is_none()), Option::is_none);
-        Self { world, tool: history.tool.unwrap_or(Tool::Eksctl), whole }
-    }
-
+impl Creation<'_> {
     /// Whether the log or the template shows a resource of one of these types.
     fn shows(&self, types: &str) -> bool {
         types.split(' ').any(|kind| self.world.history.resource_types.contains(kind))
@@ -81,90 +75,114 @@ impl<'w> Creation<'w> {
         let firewalls = (eksctl && (whole || scaling)) || self.shows("AWS::EC2::SecurityGroup aws_security_group");
         let oidc = self.world.history.with_oidc || self.shows("AWS::IAM::OIDCProvider aws_iam_openid_connect_provider");
         vec![
-            (!terraform, "cloudformation", format!("stack/{stack}*"), "CreateStack DescribeStacks DescribeStackEvents"),
-            (eksctl, "cloudformation", any(), "ListStacks"),
-            (true, "iam", own("role"), "PassRole GetRole"),
-            (roles, "iam", own("role"), "CreateRole TagRole AttachRolePolicy DetachRolePolicy DeleteRole"),
-            (managed || (roles && terraform), "iam", own("role"), "ListAttachedRolePolicies"),
-            (roles && terraform, "iam", own("role"), "ListRolePolicies"),
+            (
+                !terraform,
+                "cloudformation",
+                format!("stack/{stack}*"),
+                "cloudformation:CreateStack cloudformation:DescribeStacks cloudformation:DescribeStackEvents",
+            ),
+            (eksctl, "cloudformation", any(), "cloudformation:ListStacks"),
+            (true, "iam", own("role"), "iam:PassRole iam:GetRole"),
+            (roles, "iam", own("role"), "iam:CreateRole iam:TagRole iam:AttachRolePolicy iam:DetachRolePolicy iam:DeleteRole"),
+            (managed || (roles && terraform), "iam", own("role"), "iam:ListAttachedRolePolicies"),
+            (roles && terraform, "iam", own("role"), "iam:ListRolePolicies"),
             (
                 self.shows("AWS::IAM::Policy aws_iam_role_policy"),
                 "iam",
                 own("role"),
-                "PutRolePolicy GetRolePolicy DeleteRolePolicy",
+                "iam:PutRolePolicy iam:GetRolePolicy iam:DeleteRolePolicy",
             ),
             (
                 self.shows("AWS::IAM::ManagedPolicy aws_iam_policy"),
                 "iam",
                 own("policy"),
-                "CreatePolicy GetPolicy GetPolicyVersion",
+                "iam:CreatePolicy iam:GetPolicy iam:GetPolicyVersion",
             ),
-            (scaling, "iam", own("instance-profile"), "CreateInstanceProfile GetInstanceProfile AddRoleToInstanceProfile"),
+            (
+                scaling,
+                "iam",
+                own("instance-profile"),
+                "iam:CreateInstanceProfile iam:GetInstanceProfile iam:AddRoleToInstanceProfile",
+            ),
             (
                 oidc,
                 "iam",
                 "oidc-provider/*".into(),
-                "CreateOpenIDConnectProvider GetOpenIDConnectProvider TagOpenIDConnectProvider",
+                "iam:CreateOpenIDConnectProvider iam:GetOpenIDConnectProvider iam:TagOpenIDConnectProvider",
             ),
-            (whole, "iam", linked("eks"), "CreateServiceLinkedRole"),
-            (managed, "iam", linked("eks-nodegroup"), "GetRole CreateServiceLinkedRole"),
-            (fargate, "iam", linked("eks-fargate"), "GetRole CreateServiceLinkedRole"),
-            (whole, "eks", any(), "CreateCluster"),
-            (true, "eks", format!("cluster/{cluster}"), "DescribeCluster TagResource"),
-            (managed, "eks", format!("cluster/{cluster}"), "CreateNodegroup"),
-            (managed, "eks", format!("nodegroup/{cluster}/*"), "DescribeNodegroup"),
-            (fargate, "eks", format!("cluster/{cluster}"), "CreateFargateProfile"),
-            (fargate, "eks", format!("fargateprofile/{cluster}/*"), "DescribeFargateProfile"),
-            (self.shows("AWS::EKS::Addon aws_eks_addon"), "eks", format!("cluster/{cluster}"), "CreateAddon"),
-            (self.shows("AWS::EKS::AccessEntry aws_eks_access_entry"), "eks", format!("cluster/{cluster}"), "CreateAccessEntry"),
-            (eksctl || managed, "ec2", any(), "DescribeSubnets"),
-            (eksctl, "ec2", any(), "DescribeVpcs DescribeAvailabilityZones DescribeInstanceTypeOfferings"),
-            (eksctl && scaling, "ec2", any(), "DescribeImages"),
-            (eksctl && scaling, "ssm", "parameter/aws/service/*".into(), "GetParameter"),
-            (templates, "ec2", any(), "DescribeLaunchTemplates"),
-            (templates, "ec2", "*".into(), "CreateLaunchTemplate RunInstances CreateTags"),
-            (firewalls, "ec2", any(), "DescribeSecurityGroups"),
-            (firewalls, "ec2", "*".into(), "CreateSecurityGroup AuthorizeSecurityGroupIngress CreateTags"),
+            (whole, "iam", linked("eks"), "iam:CreateServiceLinkedRole"),
+            (managed, "iam", linked("eks-nodegroup"), "iam:GetRole iam:CreateServiceLinkedRole"),
+            (fargate, "iam", linked("eks-fargate"), "iam:GetRole iam:CreateServiceLinkedRole"),
+            (whole, "eks", any(), "eks:CreateCluster"),
+            (true, "eks", format!("cluster/{cluster}"), "eks:DescribeCluster eks:TagResource"),
+            (managed, "eks", format!("cluster/{cluster}"), "eks:CreateNodegroup"),
+            (managed, "eks", format!("nodegroup/{cluster}/*"), "eks:DescribeNodegroup"),
+            (fargate, "eks", format!("cluster/{cluster}"), "eks:CreateFargateProfile"),
+            (fargate, "eks", format!("fargateprofile/{cluster}/*"), "eks:DescribeFargateProfile"),
+            (self.shows("AWS::EKS::Addon aws_eks_addon"), "eks", format!("cluster/{cluster}"), "eks:CreateAddon"),
+            (
+                self.shows("AWS::EKS::AccessEntry aws_eks_access_entry"),
+                "eks",
+                format!("cluster/{cluster}"),
+                "eks:CreateAccessEntry",
+            ),
+            (eksctl || managed, "ec2", any(), "ec2:DescribeSubnets"),
+            (eksctl, "ec2", any(), "ec2:DescribeVpcs ec2:DescribeAvailabilityZones ec2:DescribeInstanceTypeOfferings"),
+            (eksctl && scaling, "ec2", any(), "ec2:DescribeImages"),
+            (eksctl && scaling, "ssm", "parameter/aws/service/*".into(), "ssm:GetParameter"),
+            (templates, "ec2", any(), "ec2:DescribeLaunchTemplates"),
+            (templates, "ec2", "*".into(), "ec2:CreateLaunchTemplate ec2:RunInstances ec2:CreateTags"),
+            (firewalls, "ec2", any(), "ec2:DescribeSecurityGroups"),
+            (firewalls, "ec2", "*".into(), "ec2:CreateSecurityGroup ec2:AuthorizeSecurityGroupIngress ec2:CreateTags"),
             (
                 self.builds_vpc(),
                 "ec2",
                 any(),
-                "DescribeVpcs DescribeRouteTables DescribeNatGateways DescribeAddresses DescribeInternetGateways",
+                "ec2:DescribeVpcs ec2:DescribeRouteTables ec2:DescribeNatGateways ec2:DescribeAddresses ec2:DescribeInternetGateways",
             ),
             (self.builds_vpc(), "ec2", "*".into(), BUILDING_A_VPC),
-            (scaling, "autoscaling", "*".into(), "CreateAutoScalingGroup UpdateAutoScalingGroup"),
-            (scaling, "autoscaling", any(), "DescribeAutoScalingGroups DescribeScalingActivities"),
-            (self.shows("AWS::KMS::Key aws_kms_key"), "kms", any(), "CreateKey"),
+            (scaling, "autoscaling", "*".into(), "autoscaling:CreateAutoScalingGroup autoscaling:UpdateAutoScalingGroup"),
+            (scaling, "autoscaling", any(), "autoscaling:DescribeAutoScalingGroups autoscaling:DescribeScalingActivities"),
+            (self.shows("AWS::KMS::Key aws_kms_key"), "kms", any(), "kms:CreateKey"),
             (
                 self.shows("AWS::Logs::LogGroup aws_cloudwatch_log_group"),
                 "logs",
                 format!("log-group:/aws/eks/{cluster}/*"),
-                "CreateLogGroup PutRetentionPolicy",
+                "logs:CreateLogGroup logs:PutRetentionPolicy",
             ),
         ]
     }
 }
 
-const BUILDING_A_VPC: &str = "CreateVpc ModifyVpcAttribute CreateSubnet ModifySubnetAttribute CreateInternetGateway \
-    AttachInternetGateway AllocateAddress CreateNatGateway CreateRouteTable CreateRoute AssociateRouteTable CreateTags";
+const BUILDING_A_VPC: &str = "ec2:CreateVpc ec2:ModifyVpcAttribute ec2:CreateSubnet ec2:ModifySubnetAttribute \
+    ec2:CreateInternetGateway ec2:AttachInternetGateway ec2:AllocateAddress ec2:CreateNatGateway ec2:CreateRouteTable \
+    ec2:CreateRoute ec2:AssociateRouteTable ec2:CreateTags";
 
-/// The calls of the creation that failed, as far as the tool, the log and the template show what it makes.
-pub fn calls(world: &World) -> Vec<Call> {
-    let wanted = Creation::of(world).table().into_iter().filter(|(applies, ..)| *applies);
+/// What a tool calls, as far as the log and the template show what it makes. With `whole` it also builds the control plane.
+pub fn of_caller(world: &World, tool: Tool, whole: bool) -> Vec<(&'static str, String)> {
+    let (partition, region) = (world.scope.region.partition(), &world.scope.region);
+    let wanted = Creation { world, tool, whole }.table().into_iter().filter(|(applies, ..)| *applies);
     let calls = wanted.flat_map(|(_, service, name, actions)| {
+        // Images and AWS's public parameters are not the account's.
         let arn = match service {
             _ if name.is_empty() => "*".to_owned(),
-            // AWS's public parameters belong to no account.
-            "ssm" => format!("arn:{}:ssm:{}:*:{name}", world.scope.region.partition(), world.scope.region)
-                .replace('*', &UNKNOWN.to_string()),
+            "ssm" => format!("arn:{partition}:ssm:{region}:*:{name}").replace('*', &UNKNOWN.to_string()),
             _ => resource(world, service, &name),
         };
-        // A launch also names an image, which belongs to no account.
-        let image = format!("arn:{}:ec2:{}::image/{UNKNOWN}", world.scope.region.partition(), world.scope.region);
-        let with_image = actions.contains("RunInstances").then(|| ("ec2:RunInstances".to_owned(), image));
-        actions.split_whitespace().map(move |action| (format!("{service}:{action}"), arn.clone())).chain(with_image)
+        let image = actions
+            .contains("RunInstances")
+            .then(|| ("ec2:RunInstances", format!("arn:{partition}:ec2:{region}::image/{UNKNOWN}")));
+        actions.split_whitespace().map(move |action| (action, arn.clone())).chain(image)
     });
     calls.unique().collect()
+}
+
+/// The calls of the creation that failed.
+pub fn calls(world: &World) -> Vec<Call> {
+    let history = &world.history;
+    let whole = world.cluster.as_ref().map_or_else(|_| history.failures.iter().all(|it| it.group.is_none()), Option::is_none);
+    let calls = of_caller(world, history.tool.unwrap_or(Tool::Eksctl), whole);
+    calls.into_iter().map(|(action, resource)| (action.to_owned(), resource)).collect()
 }
 
 /// The call that was denied, as a retry would make it: what a tool names at random is named anew.
