@@ -235,8 +235,13 @@ pub async fn read(aws: &Aws, kube: &KubeAccess, name: &ClusterName, history: &Hi
             Ok(names) => format!("There {} {}", if names.len() == 1 { "is" } else { "are" }, listed(names)),
             Err(gap) => format!("The others cannot be listed: {gap}"),
         };
-        let stacks = world.history.stacks_gap.map(|gap| format!(". Its failed stacks, if any, cannot be read: {gap}")).unwrap_or_default();
-bail!("there is no cluster {name} in {}, account {}. {others}{stacks}", aws.region, world.scope.account.unwrap_or_default());
+        let stacks =
+            world.history.stacks_gap.map(|gap| format!(". Its failed stacks, if any, cannot be read: {gap}")).unwrap_or_default();
+        bail!(
+            "there is no cluster {name} in {}, account {}. {others}{stacks}",
+            aws.region,
+            world.scope.account.unwrap_or_default()
+        );
     }
     Ok(world)
 }

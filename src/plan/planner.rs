@@ -56,7 +56,10 @@ pub fn plan(world: &World, choices: &Choices) -> Plan {
     let unlisted =
         world.unlisted_groups.iter().map(|gap| Skip::new("list-groups", Stage::ControlPlane, None, gap.clone(), none_proven));
     let no_cluster = world.cluster == Ok(None);
-    let stacks = world.history.stacks_gap.clone().map(|gap| Skip::new("failed-stacks", Stage::ControlPlane, None, if no_cluster { gap } else { gap.optional() }, true));
+    let stacks =
+        world.history.stacks_gap.clone().map(|gap| {
+            Skip::new("failed-stacks", Stage::ControlPlane, None, if no_cluster { gap } else { gap.optional() }, true)
+        });
     plan.skipped = unlisted.chain(stacks).chain(current.skipped).filter(|skip| skip.gap.kind != GapKind::Moot).collect();
     plan.skipped.retain(|skip| !choices.ignored.iter().any(|ignore| ignore.rule == skip.check && ignore.resource.is_none()));
     plan.unexplained = unexplained::failures(world, &plan);

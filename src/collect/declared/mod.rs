@@ -1,1 +1,55 @@
-//! Loads a Terraform plan or an eksctl config into a World.
+//! Loads a Terraform plan or an eksctl config into the World that applying it would make.
+
+mod account;
+mod eksctl;
+mod file;
+mod fresh;
+mod terraform;
+
+pub use self::account::with_account;
+pub use self::file::load;
+use crate::world::*;
+
+const MAKE_PLAN: &str = "Make a plan with `terraform plan -out tfplan && terraform show -json tfplan > plan.json`";
+
+pub struct Loaded {
+    pub clusters: Vec<Box<dyn Declaration>>,
+    pub warnings: Vec<String>,
+}
+
+/// What a file says about one cluster.
+pub trait Declaration {
+    fn source(&self) -> Source;
+    /// A symbol if the name is not known until apply.
+    fn name(&self) -> ClusterName;
+    fn address(&self) -> Option<&str>;
+    fn region(&self) -> Option<Region>;
+    fn presence(&self) -> Presence;
+    fn site(&self) -> Site;
+    /// Lays the file over what was read of the cluster and its VPC, and replaces the groups with the file's.
+    fn overlay(&self, world: &mut World);
+    /// Adds what needs the roles and profiles that the file only names.
+    fn amend(&self, world: &mut World);
+}
+
+/// Whether the cluster is there before the file is applied.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Presence {
+    New,
+    Existing,
+    Either,
+}
+
+/// The parts of the cluster's network that exist already.
+pub struct Site {
+    vpc: Option<VpcId>,
+    subnets: Vec<SubnetId>,
+}
+
+/// From the file alone. What it only names is a gap.
+pub fn offline(declaration: &dyn Declaration, region: Region) -> World {
+    let mut world = World::new(Scope::new(declaration.name(), region, declaration.source()));
+    declaration.overlay(&mut world);
+    declaration.amend(&mut world);
+    world
+}

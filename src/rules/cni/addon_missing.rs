@@ -14,7 +14,9 @@ pub const RULE: Rule = Rule {
 
 pub fn too_late(addon: &str, address: &str) -> Finding {
     Finding::error(address, format!("{addon} is installed only after the nodes are Ready, and they wait for it"))
-        .advice(format!("Set before_compute = true for {addon}, or make the node group depend on the add-on and not the other way round."))
+        .advice(format!(
+            "Set before_compute = true for {addon}, or make the node group depend on the add-on and not the other way round."
+        ))
         .settings([Setting::BeforeCompute { addon: addon.into() }])
 }
 
