@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use similar::{DiffOp, TextDiff, udiff::UnifiedHunkHeader};
 
 use crate::formats::file::{self, MEGABYTE};
-use crate::formats::text::{message, printable};
+use crate::formats::text::{message, printable, regex};
 
 const MAX_FILE: u64 = 8 * MEGABYTE;
 const CONTEXT: usize = 3;
@@ -48,7 +48,7 @@ impl Original {
         let opening =
             self.text.lines().map(str::trim).take_while(|line| line.is_empty() || line.starts_with(['#', '/', '*', '-']));
         let says = |line: &str| {
-            crate::formats::text::regex!(r"(?i)\bdo not edit\b|@generated|^\W*(this file (is|was) |code )?(auto-?|automatically )?generated (by|from|file)\b").is_match(line)
+            regex!(r"(?i)\bdo not edit\b|@generated|^\W*(this file (is|was) |code )?(auto-?|automatically )?generated (by|from|file)\b").is_match(line)
         };
         // `terraform plan -generate-config-out` writes a first draft for people to own.
         opening.filter(|line| !line.contains("__generated__")).any(says)
@@ -107,9 +107,10 @@ impl EditedFile {
     }
 
     fn is_secret(&self, line: &str) -> bool {
-        let (key, value) = line.split_once('=').map_or(("", line), |(key, value)| (key.trim(), value.trim()));
-        let is_reference = ["var.", "local.", "data.", "module.", "aws_"].iter().any(|start| value.starts_with(start));
-        self.secret_names.contains(key) || (!is_reference && key != "http_tokens" && message(line).contains("[redacted]"))
+        let key = line.split_once('=').map_or("", |(key, _)| key.trim());
+        let is_plain = regex!(r"^[^=:]*[=:]\s*((var|local|data|module|each)\.|aws_|true\b|false\b|[\[{]?\s*$)").is_match(line);
+        let looks_secret = message(&regex!(r"arn:\S+").replace_all(line, "arn")).contains("[redacted]");
+        self.secret_names.contains(key) || (looks_secret && !is_plain && key != "http_tokens")
     }
 }
 

@@ -29,6 +29,8 @@ use crate::world::{Cidr, Id, World};
 
 /// One edit can make room for the next, as a new map does for its second key.
 const MAX_PASSES: usize = 6;
+/// The start of the names that eksfix gives to blocks.
+const OWN: &str = "eksfix";
 
 pub struct Folder {
     config: Config,

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::address_id;
+use super::{OWN, address_id};
 use super::editor::Editor;
 use super::model::{Place, ROOT, Scope, Site, Value};
 use super::refer::identifier;
@@ -12,8 +12,7 @@ use crate::iac::patch::hcl::{Expr, Text, quoted};
 use crate::iac::patch::{Placed, Refusal};
 use crate::world::*;
 
-/// The start of the names that eksfix gives.
-const OWN: &str = "eksfix";
+
 const TOKEN_TAG: &str = "eksfix:created-by";
 
 impl Editor<'_> {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::OWN;
 use super::model::{Config, ROOT, Site, State, Value};
 use crate::formats::text::some_of;
 use crate::iac::patch::{Placed, Refusal};
@@ -38,7 +39,10 @@ impl Finder<'_> {
         }
         // A block that the state ties to another id is not this resource, however alike they are.
         let is_free = |site: &Site| !self.state.is_some_and(|state| state.has(&self.config.address(site)));
-        self.only(symbol_address(id).unwrap_or(id), by_structure()?.into_iter().filter(is_free).collect())
+        // Nor is one of the user's blocks something that eksfix created, even in the place of one that they lost.
+        let is_created = self.world.network.creation_tokens.values().any(|created| created == id);
+        let candidates = by_structure()?.into_iter().filter(|site| is_free(site) && (!is_created || site.name().starts_with(OWN)));
+        self.only(symbol_address(id).unwrap_or(id), candidates.collect())
     }
 
     /// The block that an id of the network belongs to, and the attribute that gives the id.

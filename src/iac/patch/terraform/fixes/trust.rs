@@ -52,10 +52,18 @@ pub fn add(editor: &Editor, change: &Change, principal: &Principal, statement: &
             editor.extend_at(&role, list, Addition::Item(new))
         }
         Kind::Heredoc(_) => {
-            edit_heredoc(editor, origin, |text| yaml_edit::append(text, &[Step::Key("Statement")], statement).ok())
+            edit_heredoc(editor, origin, |text| with_statement(text, statement))
         }
         _ => Err(origin.refusal("this policy is read from a file or computed")),
     }
+}
+
+/// JSON is YAML, so the same editor serves. A statement after one that spans lines is laid out like it.
+fn with_statement(policy: &str, statement: &Json) -> Option<String> {
+    let (edited, compact) = (yaml_edit::append(policy, &[Step::Key("Statement")], statement).ok()?, format!(", {statement}"));
+    let line = edited.lines().find(|line| line.contains(&compact)).filter(|line| line.trim_start().starts_with('}'));
+    let Some(indent) = line.map(|line| &line[..line.len() - line.trim_start().len()]) else { return Some(edited) };
+    Some(edited.replacen(&compact, &format!(",\n{statement:#}").replace('\n', &format!("\n{indent}")), 1))
 }
 
 /// Whether the policy has the statement's Sid, or one statement with its principal and actions and no condition.

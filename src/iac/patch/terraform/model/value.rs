@@ -149,7 +149,7 @@ impl Value {
     pub fn holds(&self, text: &str) -> bool {
         self.all().iter().any(|part| match part {
             Self::Joined(parts) => {
-                parts.last().and_then(Self::text).is_some_and(|end| end.len() > "/32".len()) && part.may_be(text)
+                parts.last().and_then(Self::text).is_some_and(|end| end != "/32") && part.may_be(text)
             }
             _ => part.text() == Some(text),
         })

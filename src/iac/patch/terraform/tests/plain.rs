@@ -97,6 +97,14 @@ fn what_a_run_created_is_imported_with_its_tag() {
 }
 
 #[test]
+fn a_gateway_made_live_is_not_taken_for_the_one_that_was_lost() {
+    let mut world = without_nat();
+    world.network.creation_tokens = [("1", "eipalloc-9"), ("2", "nat-9")].map(|(token, id)| (token.into(), id.into())).into();
+    let changed = plain(&[]).changed(&world, &new_nat("eipalloc-9", cidr("52.30.9.9/32"), "nat-9").map(applied));
+    assert!(changed.contains("to = aws_nat_gateway.eksfix") && changed.contains("= aws_nat_gateway.eksfix.id"), "{changed}");
+}
+
+#[test]
 fn inline_routes_get_an_inline_route_and_a_wrong_target_is_corrected() {
     let with_route = |to: &str| {
         let route =
