@@ -25,6 +25,8 @@ pub struct Task {
     pub title: String,
     pub changes: Vec<Change>,
     pub settings: Vec<Setting>,
+    /// Why the fix is risky.
+    pub risks: Vec<String>,
     /// The changes were made live already, so Terraform must import what they created.
     pub applied: bool,
 }
@@ -72,7 +74,8 @@ impl Task {
         let settings = if wanted { entry.finding.settings.clone() } else { Vec::new() };
         let title = fix.map(|fix| fix.title.clone()).unwrap_or_else(|| settings.iter().map(describe).join("; "));
         let changes = fix.map(|fix| fix.changes.clone()).unwrap_or_default();
-        (fix.is_some() || !settings.is_empty()).then_some(Self { title, changes, settings, applied: false })
+        let risks = fix.map(|fix| fix.reasons.clone()).unwrap_or_default();
+        (fix.is_some() || !settings.is_empty()).then_some(Self { title, changes, settings, risks, applied: false })
     }
 
     /// The snippet for a task that was refused.

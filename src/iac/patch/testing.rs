@@ -16,7 +16,13 @@ pub struct Files {
 }
 
 pub fn adding(items: impl IntoIterator<Item = Item>) -> Task {
-    Task { title: "a fix".into(), changes: items.into_iter().map(Change::add).collect(), settings: Vec::new(), applied: false }
+    Task {
+        title: "a fix".into(),
+        changes: items.into_iter().map(Change::add).collect(),
+        settings: Vec::new(),
+        risks: Vec::new(),
+        applied: false,
+    }
 }
 
 pub fn setting(setting: Setting) -> Task {

@@ -2,18 +2,15 @@
 
 use std::cell::RefCell;
 
-use super::{OWN, address_id};
 use super::editor::Editor;
-use super::model::{Place, ROOT, Scope, Site, Value};
+use super::model::{Place, ROOT, Scope, Site};
 use super::refer::identifier;
+use super::{OWN, address_id};
 use crate::change::{Change, Item};
 use crate::iac::emit::terraform::{Resource, resource};
 use crate::iac::patch::hcl::{Expr, Text, quoted};
 use crate::iac::patch::{Placed, Refusal};
 use crate::world::*;
-
-
-const TOKEN_TAG: &str = "eksfix:created-by";
 
 impl Editor<'_> {
     /// Declares what a change creates, after `beside` and its other resources of that type. `words` make its name.
@@ -53,7 +50,7 @@ impl Editor<'_> {
     fn extra_arguments(&self, item: Option<&Item>, module: usize) -> Vec<(&'static str, Expr)> {
         // Terraform would otherwise plan to remove the tag that eksfix put on what it created.
         let token = self.world.network.creation_tokens.iter().find(|(_, id)| created_ids(item).first() == Some(id));
-        let tags = token.map(|(token, _)| ("tags", Expr::object([(TOKEN_TAG, Expr::text(token))])));
+        let tags = token.map(|(token, _)| ("tags", Expr::object([(CREATION_TAG, Expr::text(token))])));
         // EC2 fails a public NAT gateway whose VPC has no internet gateway yet.
         let live = self.world.network.internet_gateway.iter().flatten().filter(|_| matches!(item, Some(Item::NatGateway { .. })));
         let declared = live

@@ -41,7 +41,8 @@ impl Finder<'_> {
         let is_free = |site: &Site| !self.state.is_some_and(|state| state.has(&self.config.address(site)));
         // Nor is one of the user's blocks something that eksfix created, even in the place of one that they lost.
         let is_created = self.world.network.creation_tokens.values().any(|created| created == id);
-        let candidates = by_structure()?.into_iter().filter(|site| is_free(site) && (!is_created || site.name().starts_with(OWN)));
+        let candidates =
+            by_structure()?.into_iter().filter(|site| is_free(site) && (!is_created || site.name().starts_with(OWN)));
         self.only(symbol_address(id).unwrap_or(id), candidates.collect())
     }
 

@@ -105,7 +105,9 @@ pub fn addon(editor: &Editor, change: &Change, name: &str) -> Placed {
             .is_some_and(|it| it.version.is_none_or(|it| it >= Version(19, 9, 0) || it == Version(19, 0, 0)))
     };
     let has_input = |call: &Site| editor.config.package(call).and_then(|it| it.is_at_least(18, 0)) != Some(false);
- let Some(call) = editor.eks_call().filter(has_input) else { return editor.create(change, &editor.cluster()?, &identifier(name)).map(drop) };
+    let Some(call) = editor.eks_call().filter(has_input) else {
+        return editor.create(change, &editor.cluster()?, &identifier(name)).map(drop);
+    };
     let input = editor.config.cluster_input(&call, "addons");
     let is_listed = editor.config.argument(&call, &[&input, name]) != Value::Null;
     editor.check_alone(&call, &[])?;

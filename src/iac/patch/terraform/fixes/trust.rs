@@ -51,9 +51,7 @@ pub fn add(editor: &Editor, change: &Change, principal: &Principal, statement: &
             }
             editor.extend_at(&role, list, Addition::Item(new))
         }
-        Kind::Heredoc(_) => {
-            edit_heredoc(editor, origin, |text| with_statement(text, statement))
-        }
+        Kind::Heredoc(_) => edit_heredoc(editor, origin, |text| with_statement(text, statement)),
         _ => Err(origin.refusal("this policy is read from a file or computed")),
     }
 }

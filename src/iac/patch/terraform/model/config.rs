@@ -135,8 +135,11 @@ impl Config {
             root.display()
         );
         // A folder with .tf files is another module, and its values are its own.
-        let is_module = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().any(|entry| is_configuration(&entry.path()));
-        let is_foreign = |it: &walkdir::DirEntry| it.depth() > 0 && (it.file_name().to_string_lossy().starts_with('.') || is_module(it.path()));
+        let is_module =
+            |folder: &Path| folder.read_dir().into_iter().flatten().flatten().any(|entry| is_configuration(&entry.path()));
+        let is_foreign = |it: &walkdir::DirEntry| {
+            it.depth() > 0 && (it.file_name().to_string_lossy().starts_with('.') || is_module(it.path()))
+        };
         let found = WalkDir::new(root).max_depth(VALUES_DEPTH).sort_by_file_name().into_iter().filter_entry(|it| !is_foreign(it));
         for path in found.flatten().map(walkdir::DirEntry::into_path).filter(|path| path.is_file()) {
             if path.extension().is_some_and(|extension| extension == "tfvars") {

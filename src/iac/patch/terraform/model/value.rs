@@ -148,9 +148,7 @@ impl Value {
     /// Whether it holds this text, allowing for unknown parts such as a partition.
     pub fn holds(&self, text: &str) -> bool {
         self.all().iter().any(|part| match part {
-            Self::Joined(parts) => {
-                parts.last().and_then(Self::text).is_some_and(|end| end != "/32") && part.may_be(text)
-            }
+            Self::Joined(parts) => parts.last().and_then(Self::text).is_some_and(|end| end != "/32") && part.may_be(text),
             _ => part.text() == Some(text),
         })
     }

@@ -66,9 +66,14 @@ fn a_secret_beside_an_edit_stays_out_of_the_diff() {
 
 #[test]
 fn harmless_lines_stay_in_the_context() {
-    let harmless = ["policy = \"arn:aws:iam::aws:policy/AmazonEC2ContainerRegistryReadOnly\"", "encrypt_secrets = true", "token = var.token"];
+    let harmless = [
+        "policy = \"arn:aws:iam::aws:policy/AmazonEC2ContainerRegistryReadOnly\"",
+        "encrypt_secrets = true",
+        "token = var.token",
+    ];
     for line in harmless {
-        let patch = with_flag(&[("terraform.tfvars", &format!("dns = false\n{line}\n"))]).patch(&healthy(), &[hostnames()]).unwrap();
+        let patch =
+            with_flag(&[("terraform.tfvars", &format!("dns = false\n{line}\n"))]).patch(&healthy(), &[hostnames()]).unwrap();
         assert!(patch.files[0].diff().0.ends_with(&format!(" {line}\n")), "{line}");
     }
 }
