@@ -4,6 +4,8 @@ mod choices;
 mod model;
 mod planner;
 mod saved;
+#[cfg(test)]
+mod tests;
 mod trial;
 mod unexplained;
 

@@ -14,7 +14,7 @@ pub fn failures(world: &World, plan: &Plan) -> Vec<Unexplained> {
     let verdicts = plan.verdicts(world);
     let of_group = |group: &Group| {
         let (verdicts, symptom) = (verdicts.get(&group.name)?, health::failure(world, group)?);
-        let passed = |stage: &Stage| world.cluster().is_ok() && verdicts[*stage as usize] == Verdict::Passed;
+        let passed = |stage: &Stage| verdicts[*stage as usize] == Verdict::Passed;
         Some(Unexplained {
             group: Some(group.name.clone()),
             ruled_out: Stage::ALL.into_iter().filter(passed).map(|stage| stage.to_string()).collect(),

@@ -9,7 +9,6 @@ use crate::rules::Finding;
 use crate::world::*;
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(title = "eksfix report")]
 pub struct Document<'a> {
     format_version: u32,
     cluster: &'a ClusterName,

@@ -55,15 +55,21 @@ pub fn heading(world: &World) -> String {
 pub fn rows<'a>(report: &Report<'a>) -> Vec<Row<'a>> {
     let verdicts = report.plan.verdicts(report.world);
     let row = |group: &'a Group| {
-        Some(Row { name: &group.name, kind: group.kind, stages: verdicts.get(&group.name)?.to_vec(), nodes: nodes(group) })
+        Some(Row {
+            name: &group.name,
+            kind: group.kind,
+            stages: verdicts.get(&group.name)?.to_vec(),
+            nodes: nodes(report.world, group),
+        })
     };
     report.world.groups.iter().filter_map(row).collect()
 }
 
-fn nodes(group: &Group) -> String {
+fn nodes(world: &World, group: &Group) -> String {
     let wanted = group.running().count().max(group.desired as usize);
     let count = match (&group.nodes, group.life) {
         (_, Life::Planned) => "planned".into(),
+        (_, Life::Gone) if world.scope.source == Source::Log => "?".into(),
         (_, Life::Gone) => "gone".into(),
         (Err(_), _) => format!("{} running", group.running().count()),
         (Ok(nodes), _) if nodes.is_empty() && wanted == 0 => "none".into(),

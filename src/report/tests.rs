@@ -1,1 +1,100 @@
-//! Tests.
+use anstream::adapter::strip_str;
+use itertools::Itertools;
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
+
+use super::*;
+use crate::formats::file::{Document, Stamped};
+use crate::formats::managed_policies::CNI;
+use crate::plan::SavedPlan;
+use crate::rules::{self, Stage};
+use crate::testing::*;
+use crate::world::*;
+
+/// The cluster that `demo` shows: one group works, and one has a fault hidden behind another.
+fn demo() -> World {
+    let mut world = healthy();
+    world.network.nat_gateways.as_mut().unwrap().insert("nat-2".into(), nat("subnet-public-b", "52.30.1.2/32"));
+    world.set_table("rtb-private", &["subnet-a"], Some(Hop::Nat("nat-1".into())));
+    world.set_table("rtb-b", &["subnet-b"], None);
+    world.endpoint().cidrs = Ok(vec![cidr("81.2.69.0/24"), cidr(NAT_ADDRESS)]);
+    world.set_map_roles("# Owned by the platform team.\n");
+    let system = world.add_group("system");
+    system.subnets = Ok(vec!["subnet-a".into()]);
+    system.start(2, true);
+    world.workers().subnets = Ok(vec!["subnet-b".into()]);
+    world.workers().start(2, false);
+    world.detach("workers", CNI);
+    world.groups.reverse();
+    world
+}
+
+fn rendered(world: &World, format: Format) -> String {
+    let report = Report { world, plan: &planned(world), flags: " --cluster web", offers_apply: true, applied: None };
+    strip_str(&report.render(format)).to_string()
+}
+
+#[test]
+fn the_demo_is_current() {
+    assert_current("assets/demo.json", &format!("{:#}\n", serde_json::json!(demo().stamped())));
+}
+
+#[test]
+fn the_demo_in_each_form() {
+    insta::assert_snapshot!("text", rendered(&demo(), Format::Text));
+    insta::assert_snapshot!("json", rendered(&demo(), Format::Json));
+    insta::assert_snapshot!("markdown", rendered(&demo(), Format::Markdown));
+}
+
+#[test]
+fn an_unexplained_failure_says_what_is_ruled_out_and_what_is_hidden() {
+    let mut world = healthy();
+    world.route_workers(Some(Hop::Transit("tgw-1".into())));
+    world.workers().start(1, false);
+    insta::assert_snapshot!("unexplained", rendered(&world, Format::Text));
+}
+
+#[test]
+fn names_stay_text() {
+    let mut world = demo();
+    world.groups[1].name = "a\u{1b}[2J|<img src=x>\n```\n# @team".into();
+    let report = Report { world: &world, plan: &planned(&world), flags: "", offers_apply: true, applied: None };
+    assert!(!report.render(Format::Text).contains("\u{1b}[2J"));
+    let markdown = report.render(Format::Markdown);
+    let mut fence = None;
+    for line in markdown.lines() {
+        let ticks = line.bytes().take_while(|byte| *byte == b'`').count();
+        match fence {
+            None if ticks >= 3 => fence = Some(ticks),
+            None => assert!(!line.contains("<img") && !line.contains("@team"), "{line}"),
+            Some(opened) => fence = fence.filter(|_| ticks < opened),
+        }
+    }
+    assert_eq!(fence, None);
+}
+
+#[test]
+fn the_page_of_rules_is_current() {
+    let section = |stage: &Stage| {
+        let own = rules::all().filter(|rule| rule.stage == *stage);
+        format!(
+            "## Stage: {stage}\n\n{}",
+            own.map(|rule| format!("### `{}`\n\n**{}.** {}\n", rule.id, rule.title, rule.explanation)).join("\n")
+        )
+    };
+    let head = "# Rules\n\nThis page is generated from the rules. `eksfix explain RULE` prints one of them.\n\n";
+    assert_current("docs/rules.md", &(head.to_owned() + &Stage::ALL.iter().map(section).join("\n")));
+    assert!(rules::all().map(|rule| rule.id).all_unique());
+}
+
+#[test]
+fn the_schemas_are_current() {
+    fn schema<T: JsonSchema>(title: &str, settings: SchemaSettings) -> String {
+        let mut schema = SchemaGenerator::new(settings).into_root_schema_for::<T>();
+        schema.insert("title".into(), title.into());
+        format!("{:#}\n", schema.as_value())
+    }
+    let (read, written) = (SchemaSettings::default, || SchemaSettings::default().for_serialize());
+    assert_current("docs/schemas/report.json", &schema::<json::Document>("eksfix report", written()));
+    assert_current("docs/schemas/snapshot.json", &schema::<Stamped<World>>("eksfix snapshot", read()));
+    assert_current("docs/schemas/plan.json", &schema::<Stamped<SavedPlan>>("eksfix saved plan", read()));
+}

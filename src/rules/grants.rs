@@ -44,13 +44,14 @@ fn not_granted(world: &World, role: &Arn, holder: &str, lacking: &[(&Need, Vec<A
     let identity = world.iam.identities.existing(&principal)?;
     let attached = identity.attached.as_ref()?;
     let mut room = world.iam.quotas.clone().unwrap_or_default().attached_per_role.saturating_sub(attached.len());
-    let mut finding =
-        Finding::error(role, format!("{holder} {name} may not {}", listed(lacking.iter().map(|(need, _)| need.purpose))));
+    let mut finding = Finding::error(
+        role,
+        format!("{holder} {name} lacks the permissions to {}", listed(lacking.iter().map(|(need, _)| need.purpose))),
+    );
     let (mut policies, mut statements) = (Vec::new(), Vec::new());
     for (need, missing) in lacking {
-        let usual = need.policy.map_or("AWS publishes no policy for it".into(), |policy| format!("{policy} would"));
-        finding =
-            finding.evidence(format!("No policy of {name} allows {}. {usual}.", some_of(missing.iter().map(|action| action.0))));
+        let usual = need.policy.map_or("AWS publishes no policy for that".into(), |policy| format!("{policy} grants that"));
+        finding = finding.evidence(format!("It is not allowed {}.\n{usual}.", some_of(missing.iter().map(|action| action.0))));
         // The others limit themselves by tags, which a list of actions would not.
         let can_be_inline = need.policy.is_none_or(|policy| [WORKER, CNI, PULL, FARGATE].contains(&policy));
         match need.policy.filter(|_| room > 0 || !can_be_inline) {

@@ -1,9 +1,12 @@
 //! What the unit tests share.
 
+mod generated;
+mod layers;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};
 
+pub use self::generated::*;
 pub use self::world::*;
 use crate::plan::{Choices, Entry, Fix, Plan};
 use crate::rules::{Rule, diagnose};
@@ -12,6 +15,11 @@ use crate::world::World;
 /// The same few cases on every run.
 pub fn seeded() -> Config {
     Config { cases: 96, rng_seed: RngSeed::Fixed(0x656b73), failure_persistence: None, ..Config::default() }
+}
+
+/// For properties that plan a whole World, which is slow in a debug build.
+pub fn seeded_few() -> Config {
+    Config { cases: 16, max_shrink_iters: 32, ..seeded() }
 }
 
 /// Fails if a generated file is out of date. With EKSFIX_UPDATE set, it writes the file.

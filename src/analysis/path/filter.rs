@@ -1,5 +1,7 @@
 //! Security groups and network ACLs, asked about one direction of one flow.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use ipnet::IpNet;
 use itertools::Itertools;
 
@@ -58,9 +60,20 @@ impl Remote<'_> {
 }
 
 pub fn is_private(net: &IpNet) -> bool {
-    const RANGES: [&str; 7] =
-        ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15", "169.254.0.0/16", "fc00::/7"];
-    RANGES.iter().filter_map(|range| range.parse::<IpNet>().ok()).any(|range| range.contains(net))
+    const fn range(first: u8, second: u8, length: u8) -> IpNet {
+        IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(first, second, 0, 0)), length)
+    }
+    const UNIQUE_LOCAL: IpNet = IpNet::new_assert(IpAddr::V6(Ipv6Addr::new(0xfc00, 0, 0, 0, 0, 0, 0, 0)), 7);
+    const RANGES: [IpNet; 7] = [
+        range(10, 0, 8),
+        range(172, 16, 12),
+        range(192, 168, 16),
+        range(100, 64, 10),
+        range(198, 18, 15),
+        range(169, 254, 16),
+        UNIQUE_LOCAL,
+    ];
+    RANGES.iter().any(|range| range.contains(net))
 }
 
 /// None if one of the groups lets the traffic through.

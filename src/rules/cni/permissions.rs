@@ -23,9 +23,19 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let old_eksctl =
         world.history.tool == Some(Tool::Eksctl) && world.history.tool_version.is_some_and(|version| version < Version(0, 31, 0));
     let upgrade = "eksctl before 0.31 leaves the CNI policy off the node role when withOIDC is set. Upgrade it, or list the policy in attachPolicyARNs.";
-    let findings = grants::shortfalls(cx, role, holder, &[needs::of_cni(world)?], "cni-policy")?.into_iter();
+    let findings = grants::shortfalls(cx, role, holder, &[needs::of_cni(world)?], "cni-policy")?;
+    // Where the node role lacks more than this, its own rule reports all of it.
+    if !findings.is_empty()
+        && credentials == Credentials::NodeRole
+        && !grants::shortfalls(cx, role, holder, &needs::of_nodes(world, group), "")?.is_empty()
+    {
+        return Ok(Vec::new());
+    }
     let explain = |finding: Finding| finding.evidence(why).advice_all(old_eksctl.then(|| upgrade.to_owned()));
-    Ok(findings.map(|finding| explain(finding).likely_if(credentials == Credentials::NodeRoleByElimination)).collect())
+    Ok(findings
+        .into_iter()
+        .map(|finding| explain(finding).likely_if(credentials == Credentials::NodeRoleByElimination))
+        .collect())
 }
 
 #[cfg(test)]
