@@ -90,6 +90,11 @@ fn stand_in(world: &World, name: &GroupName, failure: &Failure) -> Group {
         None => GroupKind::SelfManaged,
     };
     let mut group = Group::new(name.clone(), kind, Life::Gone);
+    if let Err(gap) = &world.cluster {
+        // Nobody looked, so the group may well exist.
+        (group.subnets, group.security_groups) = (Err(gap.clone()), Err(gap.clone()));
+        (group.role, group.launch) = (Err(gap.clone()), Err(gap.clone()));
+    }
     group.instance_types = logged.map_or(&world.history.instance_types, |group| &group.instance_types).clone();
     let named =
         regex!(r"subnet-[0-9a-f]{8,17}").find_iter(&failure.message).map(|id| SubnetId::from(id.as_str())).unique().collect_vec();

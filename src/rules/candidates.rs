@@ -6,7 +6,7 @@ use super::Candidate;
 use super::creation::region_flag;
 use crate::analysis::{caller, health, membership};
 use crate::formats::log::{self, NodeSign};
-use crate::formats::text::{regex, shell_word};
+use crate::formats::text::{capture, regex, shell_word};
 use crate::world::*;
 
 const SHOWN: usize = 6;
@@ -47,7 +47,7 @@ pub fn rank(world: &World, group: Option<&Group>, symptom: &str) -> Vec<Candidat
         }
         _ => of_nodes(world, group, &failures, symptom),
     };
-    causes.into_iter().unique().take(SHOWN).map(|cause| describe(world, group, cause)).collect()
+    causes.into_iter().unique().take(SHOWN).map(|cause| describe(world, group, symptom, cause)).collect()
 }
 
 fn of_refusal(world: &World, failures: &[&Failure], symptom: &str) -> Vec<Cause> {
@@ -128,14 +128,15 @@ fn is_excluded(world: &World, group: Option<&Group>, cause: Cause) -> bool {
     }
 }
 
-fn describe(world: &World, group: Option<&Group>, cause: Cause) -> Candidate {
+fn describe(world: &World, group: Option<&Group>, symptom: &str, cause: Cause) -> Candidate {
     let region = region_flag(world);
     let or = |name: &str, unknown: &str| if name.is_empty() { unknown.to_owned() } else { shell_word(name) };
     let cluster = or(world.scope.cluster.as_str(), "CLUSTER");
     let describe_cluster = |query: &str| format!("aws eks describe-cluster{region} --name {cluster} --query cluster.{query}");
-    let vpc = world.network.vpc.as_ref().map_or("VPC".to_owned(), |vpc| shell_word(&vpc.id));
+    let vpc = world.network.vpc.as_ref().map_or("VPC_ID".to_owned(), |vpc| shell_word(&vpc.id));
     let in_vpc = |what: &str| format!("aws ec2 describe-{what}{region} --filters Name=vpc-id,Values={vpc}");
-    let instance = or(group.and_then(|group| group.running().next()).map_or("", |it| it.id.as_str()), "INSTANCE");
+    let running = group.and_then(|group| group.running().next()).map(|it| it.id.as_str());
+    let instance = or(running.or(capture(regex!(r"\b(i-[0-9a-f]{8,17})\b"), symptom)).unwrap_or_default(), "INSTANCE_ID");
     let role = group.and_then(|group| group.role.clone().ok().flatten()).filter(|role| !role.is_symbol());
     let policies =
         format!("aws iam list-attached-role-policies --role-name {}", or(role.as_ref().map_or("", Arn::name), "NODE_ROLE"));
