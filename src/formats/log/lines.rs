@@ -36,7 +36,8 @@ impl<R: Read> Blocks<R> {
             }
             self.cut |= self.input.skip_until(b'\n')? > 1;
         }
-        Ok(Some(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())))
+        // Web pages and chat programs paste spaces as no-break spaces.
+        Ok(Some(String::from_utf8_lossy(&bytes).replace('\u{a0}', " ")))
     }
 }
 

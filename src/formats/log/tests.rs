@@ -176,7 +176,8 @@ fn denials_give_the_action_the_caller_and_the_layer() {
 
 #[test]
 fn the_way_of_pasting_changes_nothing() {
-    let pastings: [&dyn Fn(&str) -> String; 10] = [
+    let pastings: [&dyn Fn(&str) -> String; 11] = [
+        &|text| text.replace(' ', "\u{a0}"),
         &|text| text.replace('\n', "\r\n"),
         &|text| format!("\u{feff}{text}"),
         &|text| each_line(text, |line| format!("\u{1b}[31m{line}\u{1b}[0m")),

@@ -6,7 +6,6 @@ use crate::analysis::caller;
 use crate::analysis::iam::Verdict;
 use crate::formats::text::listed;
 use crate::rules::{Check, Context, Finding, Rule, Stage};
-use crate::world::*;
 
 pub const RULE: Rule = Rule {
     id: "caller-barred",
@@ -59,6 +58,7 @@ mod tests {
     use super::*;
     use crate::rules::creation::caller_permissions::tests::{DENIED, builder};
     use crate::testing::*;
+    use crate::world::World;
 
     fn denied_by(layer: &str) -> String {
         DENIED.replace("because no identity-based policy allows the iam:CreateRole action", layer)
