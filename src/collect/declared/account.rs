@@ -16,6 +16,11 @@ pub async fn with_account(declaration: &dyn Declaration, aws: &Aws, kube: &KubeA
     // Earlier failures and groups say nothing about this file.
     let tool = if declaration.source() == Source::EksctlConfig { Tool::Eksctl } else { Tool::Terraform };
     world.history = History { tool: Some(tool), caller_named: caller.is_some(), caller, ..History::default() };
+    world.history.resource_types = declaration.creates();
+    if declaration.source() == Source::EksctlConfig && world.cluster().is_ok() {
+        // `eksctl create nodegroup` leaves the VPC and the OIDC provider alone.
+        world.history.resource_types.retain(|kind| !matches!(kind.as_str(), "AWS::EC2::VPC" | "AWS::IAM::OIDCProvider"));
+    }
     world.unlisted_groups.clear();
     declaration.overlay(&mut world);
     read_templates(aws, &mut world).await;

@@ -6,6 +6,8 @@ mod file;
 mod fresh;
 mod terraform;
 
+use std::collections::BTreeSet;
+
 pub use self::account::with_account;
 pub use self::file::load;
 use crate::world::*;
@@ -26,6 +28,8 @@ pub trait Declaration {
     fn region(&self) -> Option<Region>;
     fn presence(&self) -> Presence;
     fn site(&self) -> Site;
+    /// The Terraform or CloudFormation types that are created, which decide what the caller must be allowed.
+    fn creates(&self) -> BTreeSet<String>;
     /// Lays the file over what was read of the cluster and its VPC, and replaces the groups with the file's.
     fn overlay(&self, world: &mut World);
     /// Adds what needs the roles and profiles that the file only names.

@@ -10,6 +10,8 @@ mod refusal;
 mod tests;
 mod yaml;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use self::config::Config;
@@ -46,6 +48,18 @@ impl Declaration for Config {
     fn site(&self) -> Site {
         let subnets = self.vpc.subnets.public.values().chain(self.vpc.subnets.private.values());
         Site { vpc: self.vpc.id.clone(), subnets: subnets.filter_map(|subnet| subnet.id.clone()).collect() }
+    }
+
+    fn creates(&self) -> BTreeSet<String> {
+        let types = [
+            (true, "AWS::EKS::Cluster"),
+            (self.makes_vpc(), "AWS::EC2::VPC"),
+            (self.iam.with_oidc.is_on(), "AWS::IAM::OIDCProvider"),
+            (!self.managed_node_groups.is_empty(), "AWS::EKS::Nodegroup"),
+            (!self.node_groups.is_empty(), "AWS::AutoScaling::AutoScalingGroup"),
+            (!self.fargate_profiles.is_empty(), "AWS::EKS::FargateProfile"),
+        ];
+        types.into_iter().filter(|(is_made, _)| *is_made).map(|(_, name)| name.to_owned()).collect()
     }
 
     fn overlay(&self, world: &mut World) {

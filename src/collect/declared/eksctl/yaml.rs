@@ -65,7 +65,10 @@ fn syntax(error: serde_yaml::Error) -> anyhow::Error {
         what if what.starts_with("duplicate entry") => anyhow!("{line}the mapping that starts here has a {}", printable(what)),
         what if what.starts_with("invalid") => anyhow!("{line}a value does not fit its YAML tag"),
         what => {
-            anyhow!("{line}this is not valid YAML ({}). Check the indentation of this line and the one above", printable(what))
+            anyhow!(
+                "{line}this is not valid YAML ({}). Check the indentation here and on the line above, and that it has only plain spaces",
+                printable(what)
+            )
         }
     }
 }

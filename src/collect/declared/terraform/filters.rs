@@ -45,7 +45,8 @@ fn add<K: Id + Ord, V, T>(
             _ => {}
         },
         Err(unsure) => {
-            all.iter_mut().filter(|(id, _)| unsure.may_be(*id)).for_each(|(_, it)| *list_of(it) = Err(unsure.gap.clone()))
+            let candidates = all.iter_mut().filter(|(id, _)| unsure.may_be(*id)).map(|(_, it)| list_of(it));
+            candidates.filter(|list| list.is_ok()).for_each(|list| *list = Err(unsure.gap.clone()));
         }
     }
 }

@@ -131,6 +131,10 @@ impl Declaration for Planned {
         Site { vpc: self.vpc().filter(|id| !id.is_symbol()), subnets }
     }
 
+    fn creates(&self) -> BTreeSet<String> {
+        self.plan.created_types()
+    }
+
     fn overlay(&self, world: &mut World) {
         cluster::overlay(self, world);
         groups::overlay(self, world);

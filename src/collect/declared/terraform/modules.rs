@@ -52,7 +52,7 @@ impl Known {
             (Self::NodeGroup, "security_group_ids") => {
                 &["var.cluster_primary_security_group_id", "var.vpc_security_group_ids", "aws_security_group.this"]
             }
-            (Self::NodeGroup, "network_interfaces") => &[],
+            (Self::NodeGroup, "network_interfaces" | "create_placement_group" | "enable_efa_support") => &[],
             (Self::Vpc, "vpc_id") => &["aws_vpc.this[0].id"],
             (Self::Vpc, "private_route_table_ids") => &["aws_route_table.private"],
             (Self::Vpc, "public_route_table_ids") => &["aws_route_table.public"],

@@ -1,7 +1,7 @@
 //! A plan's resource instances, indexed, beside the configuration that declares them.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -141,6 +141,10 @@ impl Plan {
     /// The managed resources of a type.
     pub fn of(&self, kind: &str) -> impl Iterator<Item = Resource<'_>> + use<'_> {
         self.any_of(kind).filter(|resource| !resource.is_data)
+    }
+
+    pub fn created_types(&self) -> BTreeSet<String> {
+        self.by_type.keys().filter(|kind| self.of(kind).any(Resource::is_new)).cloned().collect()
     }
 
     pub fn formerly(&self, kind: &'static str) -> impl Iterator<Item = Resource<'_>> {
