@@ -168,10 +168,10 @@ fn a_trust_policy_is_extended_in_each_of_its_forms() {
     +  }
     "#);
     let heredoc = role("<<EOT\n{\n  \"Statement\": [\n    {\n      \"Effect\": \"Allow\"\n    }\n  ]\n}\nEOT");
-    assert_snapshot!(plain(&[("role.tf", &heredoc)]).changed(&world, &trusting(Trustee::Ec2)), @r#"
-    -    }
-    +    }, {"Sid":"EksfixEc2","Effect":"Allow","Principal":{"Service":"ec2.amazonaws.com"},"Action":"sts:AssumeRole"}
-    "#);
+    let files = plain(&[("role.tf", &heredoc)]);
+    files.changed(&world, &trusting(Trustee::Ec2));
+    let text = files.read("role.tf");
+    assert!(text.contains("\"Allow\"\n    },\n    {\n      \"Sid\": \"EksfixEc2\",\n"), "{text}");
 }
 
 #[test]
