@@ -29,7 +29,7 @@ pub fn parse(bytes: &[u8]) -> Result<Loaded> {
     match plan.or(text.trim_start().starts_with('{').then_some(0)) {
         Some(start) if plan.is_some() || !is_eksctl() => json(text, start),
         _ if !is_eksctl()
-            && regex!(r#"(?m)^\s*(resource|module|provider|variable|data|terraform|locals)\b[^:=\n]*\{"#).is_match(text) =>
+            && regex!(r#"(?m)^\s*(resource|module|provider|variable|data|terraform|locals)\b[^:=\n]*\{|will perform the following actions"#).is_match(text) =>
         {
             bail!("it is Terraform source, or a plan as text. {MAKE_PLAN}")
         }
