@@ -65,7 +65,9 @@ def main() -> None:
                 file.flush()
                 seconds, peaks = zip(*(measure(sys.argv[1], file.name, int(faulty)) for _ in range(RUNS)))
             size = f"{groups * NODES_PER_GROUP:5} nodes in {groups:3} groups"
-            print(f"{'faulty ' if faulty else 'healthy'} {size}  {statistics.median(seconds) * 1000:5.0f} ms  {max(peaks):4.0f} MB peak")
+            print(
+                f"{'faulty ' if faulty else 'healthy'} {size}  {statistics.median(seconds) * 1000:5.0f} ms  {max(peaks):4.0f} MB peak"
+            )
 
 
 if __name__ == "__main__":

@@ -117,7 +117,12 @@ def test_a_new_group_on_an_existing_cluster_and_role(w):
 def test_a_plan_that_takes_away_what_running_nodes_need(w):
     (w.folder / "main.tf").write_text(PLAIN)
     terraform(w, "init")
-    targets = ["aws_route.private", "aws_route.public", "aws_route_table_association.private", "aws_route_table_association.public"]
+    targets = [
+        "aws_route.private",
+        "aws_route.public",
+        "aws_route_table_association.private",
+        "aws_route_table_association.public",
+    ]
     terraform(w, "apply", "-auto-approve", *(f"-target={it}" for it in [*targets, "aws_iam_role_policy_attachment.cni"]))
     passes(w, "plan.json", planned(w), offline=False)
     text = planned(w, edited(PLAIN, NO_CNI, *NO_ROUTE))
@@ -128,7 +133,9 @@ def test_a_plan_that_takes_away_what_running_nodes_need(w):
 
 def test_source_gives_the_line_and_a_patch(w):
     text = planned(w, edited(PLAIN, NO_CNI))
-    [finding] = json.loads(run(w, "plan.json", text, "--offline", "--source", ".", "--format", "json", exits=FAULTS).stdout)["findings"]
+    [finding] = json.loads(run(w, "plan.json", text, "--offline", "--source", ".", "--format", "json", exits=FAULTS).stdout)[
+        "findings"
+    ]
     line = (w.folder / finding["location"]["file"]).read_text().splitlines()[finding["location"]["line"] - 1]
     assert line.startswith('resource "aws_iam_role" "nodes"')
     assert re.search(rf"^\+.*{CNI}", finding["patch"], re.M)
@@ -156,7 +163,9 @@ def test_no_secret_of_a_plan_is_shown(w):
     text = planned(w, edited(PLAIN, *swaps) + extra, token=secret)
     hidden = [secret, base64.b64encode(f"#!/bin/bash\nregister --token {secret}".encode()).decode()]
     assert all(value in text for value in hidden)
-    runs = [run(w, "plan.json", text, "--offline", "--format", form, exits=FAULTS) for form in ("text", "json", "markdown", "sarif")]
+    runs = [
+        run(w, "plan.json", text, "--offline", "--format", form, exits=FAULTS) for form in ("text", "json", "markdown", "sarif")
+    ]
     runs.append(run(w, "cut.json", text[: text.index(secret) + len(secret) + 1], "--offline", exits=ERROR))
     assert not any(value in done.stdout + done.stderr for value in hidden for done in runs)
 
@@ -204,7 +213,9 @@ def test_eksctl_groups_on_an_existing_cluster(w):
 
 def test_a_named_launch_template_is_read_from_the_account(w):
     data = {"ImageId": ami("amazon-eks-node-al2023-x86_64"), "InstanceType": "m5.large"}
-    template = w.ec2.create_launch_template(LaunchTemplateName="bare", LaunchTemplateData=data)["LaunchTemplate"]["LaunchTemplateId"]
+    template = w.ec2.create_launch_template(LaunchTemplateName="bare", LaunchTemplateData=data)["LaunchTemplate"][
+        "LaunchTemplateId"
+    ]
     text = f"{CONFIG}\n  - name: custom\n    launchTemplate: {{id: {template}}}\n"
     passes(w, "cluster.yaml", text, (UNSURE,))
     fails(w, "cluster.yaml", text, "custom", "user data", offline=False)

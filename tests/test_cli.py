@@ -95,7 +95,12 @@ def test_cut_foreign_and_newer_files_are_refused(w, kind, command):
     text = (SAMPLES / f"{kind}-1.json").read_text()
     other = (SAMPLES / "journal-1.json").read_text()
     newer = json.dumps(json.loads(text) | {"format_version": 2})
-    for content, why in ((text[:300], "cut short"), ('{"a": 1}', "not an eksfix"), (other, "journal, not"), (newer, "Upgrade eksfix")):
+    for content, why in (
+        (text[:300], "cut short"),
+        ('{"a": 1}', "not an eksfix"),
+        (other, "journal, not"),
+        (newer, "Upgrade eksfix"),
+    ):
         (w.folder / "file.json").write_text(content)
         assert why in refusal(w, *command, "file.json")
     assert not w.cloud.calls

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from sim.judge import CLEAN, ERROR, FAULTS, UNSURE, eksfix, fault, healthy, unsure
 from sim.world import CNI, ECR, NAT_IPS, OFFICE, UNHEALTHY, WORKER, allows, document, trusts
 
@@ -87,7 +88,9 @@ def test_credentials_in_a_log_reach_no_output(w):
 
 def test_the_named_caller_lacks_get_role(w):
     builder = w.role("builder", "ec2.amazonaws.com")
-    w.inline("builder", "own", allows(*ALL_BUT_IAM, "iam:Create*", "iam:*RolePolic*", "iam:PassRole", "iam:TagRole", "iam:Delete*"))
+    w.inline(
+        "builder", "own", allows(*ALL_BUT_IAM, "iam:Create*", "iam:*RolePolic*", "iam:PassRole", "iam:TagRole", "iam:Delete*")
+    )
     w.failed_stack("eksctl-shop-cluster", ("ControlPlane", "AWS::EKS::Cluster", "CREATE_FAILED", UNREAD_ROLE), CANCELLED)
     w.log(UNREAD_LOG)
     w.arguments += ["--caller", builder]

@@ -20,7 +20,9 @@ def broken(w, **endpoint):
 
 def spawn(w, *words, **variables):
     environment = w.environment() | {"TERM": "xterm"} | variables
-    return pexpect.spawn(str(w.binary), list(words), cwd=w.folder, env=environment, encoding="utf-8", timeout=90, dimensions=(50, 200))
+    return pexpect.spawn(
+        str(w.binary), list(words), cwd=w.folder, env=environment, encoding="utf-8", timeout=90, dimensions=(50, 200)
+    )
 
 
 def exit_code(child):

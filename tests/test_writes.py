@@ -122,7 +122,9 @@ def test_aws_auth_survives_a_concurrent_writer(w):
 
     w.cloud.review_token = add_entry
     eksfix(w, "apply", *w.arguments, "--yes", "--journal", "runs", exits=(CLEAN,))
-    mapped = {entry["rolearn"]: entry["username"] for entry in yaml.safe_load(w.kube.get("ConfigMap", "aws-auth")["data"]["mapRoles"])}
+    mapped = {
+        entry["rolearn"]: entry["username"] for entry in yaml.safe_load(w.kube.get("ConfigMap", "aws-auth")["data"]["mapRoles"])
+    }
     assert added and set(added) <= set(mapped) and mapped[group.role_arn] == NODE_USER
 
 

@@ -159,7 +159,7 @@ const BUILDING_A_VPC: &str = "ec2:CreateVpc ec2:ModifyVpcAttribute ec2:CreateSub
     ec2:CreateRoute ec2:AssociateRouteTable ec2:CreateTags";
 
 /// What a tool calls, as far as the log and the template show what it makes. With `whole` it also builds the control plane.
-pub fn of_caller(world: &World, tool: Tool, whole: bool) -> Vec<(&'static str, String)> {
+fn of_tool(world: &World, tool: Tool, whole: bool) -> Vec<(&'static str, String)> {
     let (partition, region) = (world.scope.region.partition(), &world.scope.region);
     let wanted = Creation { world, tool, whole }.table().into_iter().filter(|(applies, ..)| *applies);
     let calls = wanted.flat_map(|(_, service, name, actions)| {
@@ -181,7 +181,7 @@ pub fn of_caller(world: &World, tool: Tool, whole: bool) -> Vec<(&'static str, S
 pub fn calls(world: &World) -> Vec<Call> {
     let history = &world.history;
     let whole = world.cluster.as_ref().map_or_else(|_| history.failures.iter().all(|it| it.group.is_none()), Option::is_none);
-    let calls = of_caller(world, history.tool.unwrap_or(Tool::Eksctl), whole);
+    let calls = of_tool(world, history.tool.unwrap_or(Tool::Eksctl), whole);
     calls.into_iter().map(|(action, resource)| (action.to_owned(), resource)).collect()
 }
 

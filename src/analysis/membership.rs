@@ -1,10 +1,12 @@
 //! Who is this role to the cluster? Reads aws-auth and access entries as each authentication mode does.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
 use super::boot;
+use super::iam::{Permissions, Verdict};
 use crate::formats::aws_auth::{self, MAP_ROLES, Mapping, Unparsed};
 use crate::world::*;
 
@@ -33,15 +35,13 @@ pub fn spare_node_role(world: &World) -> Option<Arn> {
     let mapped = mappings.filter(|mapping| mapping.username == DNS_NAME_USER).map(|mapping| mapping.rolearn);
     let entries =
         world.access.entries.known().filter(|(_, entry)| matches!(entry.kind, EntryKind::Ec2Linux | EntryKind::Ec2Windows));
-    let is_used =
-        |role: &Arn| world.groups.iter().any(|group| node_role(world, group).is_ok_and(|used| used.name() == role.name()));
-    entries
-        .map(|(_, entry)| entry.principal.clone())
-        .chain(mapped)
-        .filter(|role| !is_used(role))
-        .unique_by(Arn::principal)
-        .exactly_one()
-        .ok()
+    let used: HashSet<_> =
+        world.groups.iter().flat_map(|group| node_role(world, group)).map(|role| role.name().to_lowercase()).collect();
+    let is_spare = |role: &Arn| {
+        let is_deleted = world.iam.identities.get(&role.principal()) == Ok(None);
+        role.resource().starts_with("role/") && !is_deleted && !used.contains(&role.name().to_lowercase())
+    };
+    entries.map(|(_, entry)| entry.principal.clone()).chain(mapped).filter(is_spare).unique_by(Arn::principal).exactly_one().ok()
 }
 
 /// What a kind of node must be mapped to.
@@ -97,8 +97,23 @@ impl<'w> Directory<'w> {
         Self { world, mappings: OnceCell::new() }
     }
 
+    /// The role that the group's profile should hold, where the one in it is neither known to the cluster nor fit for a node.
+    pub fn displaced_role(&self, group: &Group) -> Option<Arn> {
+        let held = node_role(self.world, group).ok().filter(|_| group.role == Ok(None))?;
+        let is_fit = Permissions::of(self.world, &held.principal()).ok()?.decide("ecr:GetAuthorizationToken", "*")
+            != Ok(Verdict::NotGranted);
+        let is_stranger = !is_fit && matches!(self.who_is(held, None), Ok(Membership::Unknown(near)) if near.is_empty());
+        is_stranger.then(|| spare_node_role(self.world)).flatten()
+    }
+
+    /// The group's role, unless it is there by mistake and must not be made into a node's.
+    pub fn rightful_role<'a>(&'a self, group: &'a Group) -> Seen<&'a Arn> {
+        self.displaced_role(group)
+            .map_or_else(|| node_role(self.world, group), |_| Err(Gap::moot("the instance profile holds another role")))
+    }
+
     pub fn of_group<'a>(&'a self, group: &'a Group) -> Seen<(&'a Arn, Membership<'a>)> {
-        let role = node_role(self.world, group)?;
+        let role = self.rightful_role(group)?;
         Ok((role, self.who_is(role, group.launch.as_ref().ok().and_then(|launch| launch.profile.as_ref()))?))
     }
 

@@ -140,9 +140,4 @@ impl Journal {
             .next_back()
             .with_context(|| format!("no run is recorded in {}", folder(given).unwrap_or_default().display()))
     }
-
-    /// The changes that are in force, with the ids of what they created.
-    pub fn applied(&self) -> Vec<Change> {
-        self.steps.iter().filter(|step| step.progress == Progress::Done).map(|step| step.change.bound(&self.bindings)).collect()
-    }
 }

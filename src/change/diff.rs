@@ -14,13 +14,6 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// Makes the changes in the World, and gives the diff of what they did to it.
-    pub fn of(changes: &[Change], world: &mut World) -> Seen<String> {
-        let mut diff = Self::default();
-        changes.iter().try_for_each(|change| diff.simulate(change, world))?;
-        diff.finish(world)
-    }
-
     pub fn simulate(&mut self, change: &Change, world: &mut World) -> Seen<()> {
         if !self.before.iter().any(|(target, _)| *target == change.target) {
             self.before.push((change.target.clone(), document(&change.target, world)?));

@@ -29,9 +29,10 @@ pub async fn read(aws: &Aws, world: &World) -> (Iam, Table<Principal, AccessEntr
     world.iam.quotas = quotas;
     audiences.into_iter().for_each(|audiences| world.iam.oidc_audiences = audiences);
     let with_entries = with_entries.into_iter().next();
-    let has_empty_profile = world.iam.profiles.known().any(|(_, role)| role.is_none());
-    if let Some(Ok(principals)) = with_entries.as_ref().filter(|_| has_empty_profile) {
-        // Any of them may be the role that the empty profile should hold.
+    let is_listed = |role: &Arn| with_entries.iter().flatten().flatten().any(|listed| listed.name() == role.name());
+    let has_odd_profile = world.iam.profiles.known().any(|(_, role)| !role.as_ref().is_some_and(is_listed));
+    if let Some(Ok(principals)) = with_entries.as_ref().filter(|_| has_odd_profile) {
+        // Any of them may be the role that the profile should hold.
         fill(&mut world.access.entries, principals.iter().map(Arn::principal), async |who| {
             entry(aws, &world.scope, &Ok(principals.clone()), who).await
         })
@@ -39,7 +40,7 @@ pub async fn read(aws: &Aws, world: &World) -> (Iam, Table<Principal, AccessEntr
     }
 
     let of_nodes = world.groups.iter().filter_map(|group| membership::node_role(&world, group).ok().cloned());
-    let of_nodes = of_nodes.chain(has_empty_profile.then(|| membership::spare_node_role(&world)).flatten()).collect_vec();
+    let of_nodes = of_nodes.chain(membership::spare_node_role(&world)).collect_vec();
     let of_cni = cni::credentials(&world).ok().and_then(|credentials| credentials.own_role().cloned());
     let roles = of_nodes.iter().cloned().chain(of_cni).chain(world.cluster().ok().and_then(|cluster| cluster.role.clone().ok()));
     let (own, foreign): (Vec<_>, Vec<_>) = roles

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Fix, Rating};
 use crate::change::{Change, Diff, Item, Risk, guard};
-use crate::rules::{self, Check, Diagnosis, Finding, Proposal, diagnose};
+use crate::rules::{self, Check, Diagnosis, Finding, Proposal, diagnose_around};
 use crate::world::*;
 
 /// One hop can stop a flow in several ways, each of which shows once the one before is mended.
@@ -33,7 +33,7 @@ impl Trial {
         let reroutes =
             finding.proposals.iter().flat_map(|proposal| &proposal.changes).flat_map(Change::items).any(Item::reroutes);
         let scope = (!reroutes).then(|| finding.groups.clone());
-        let before = diagnose(world, scope.as_ref());
+        let before = diagnose_around(world, scope.as_ref(), finding);
         Some(Self { finding: before.find(finding)?.clone(), scope, before })
     }
 
@@ -66,7 +66,7 @@ impl Trial {
         let mut next = proposal.changes.clone();
         for _ in 0..MAX_EXTENSIONS {
             next.into_iter().try_for_each(|change| made.make(change, world))?;
-            let after = diagnose(world, self.scope.as_ref());
+            let after = diagnose_around(world, self.scope.as_ref(), &self.finding);
             let Some(again) = after.find(&self.finding).filter(|again| again.severity >= self.finding.severity) else {
                 return self.breakage(&after).map_or(Ok(()), Err);
             };

@@ -18,7 +18,10 @@ pub fn failures(world: &World, plan: &Plan) -> Vec<Unexplained> {
         Some(Unexplained {
             group: Some(group.name.clone()),
             ruled_out: Stage::ALL.into_iter().filter(passed).map(|stage| stage.to_string()).collect(),
-            candidates: candidates::rank(world, Some(group), &symptom),
+            candidates: candidates::rank(world, Some(group), &symptom)
+                .into_iter()
+                .filter(|it| !it.stage.as_ref().is_some_and(passed))
+                .collect(),
             commands: on_node::commands(world, group),
             symptom,
         })

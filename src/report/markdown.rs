@@ -29,7 +29,7 @@ pub fn report(report: &Report) -> String {
     if !rows.is_empty() {
         let cells = |row: &notes::Row| row.stages.iter().map(|verdict| text::word(*verdict).0).join(" | ");
         let lines =
-            rows.iter().map(|row| format!("| {} | {} | {} |\n", escaped(&row.name.to_string()), cells(row), row.nodes)).join("");
+            rows.iter().map(|row| format!("| {} | {} | {} |\n", escaped(row.name.as_ref()), cells(row), row.nodes)).join("");
         parts.push(format!(
             "| group | {} | nodes |\n|{}\n{lines}",
             Stage::ALL.iter().join(" | "),
@@ -38,7 +38,7 @@ pub fn report(report: &Report) -> String {
     }
     parts.extend(report.plan.entries.iter().map(|it| entry(it, report.flags)));
     for failure in &report.plan.unexplained {
-        let group = failure.group.as_ref().map(|group| format!(" of {}", escaped(&group.to_string()))).unwrap_or_default();
+        let group = failure.group.as_ref().map(|group| format!(" of {}", escaped(group.as_ref()))).unwrap_or_default();
         parts.push(format!("### Unexplained failure{group}\n\n{}", fenced("text", &text::open_questions(failure).join("\n"))));
     }
     let blind = notes::blind_spots(report.plan).iter().map(|blind| format!("{} ({})", blind.gap, blind.affects())).join("\n");

@@ -175,5 +175,11 @@ pub fn next_steps(report: &Report) -> Vec<String> {
     let replace = (!stuck.is_empty()).then(|| {
         format!("Instances of {} that gave up while booting do not try again: replace any that stay out.", some_of(stuck))
     });
-    [apply, recreate, replace].into_iter().flatten().collect()
+    let is_open = |group: &&Group| plan.unexplained.iter().any(|failure| failure.group.as_ref() == Some(&group.name));
+    let finals = listed(
+        world.groups.iter().filter(|group| group.status == Some(Status::CreateFailed)).filter(is_open).map(|group| &group.name),
+    );
+    let mended = (!finals.is_empty())
+        .then(|| format!("If the cause is already fixed, delete and recreate {finals}: CREATE_FAILED is final."));
+    [apply, recreate, replace, mended].into_iter().flatten().collect()
 }

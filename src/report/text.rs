@@ -60,7 +60,7 @@ pub(super) fn word(verdict: Verdict) -> (&'static str, Style) {
 
 fn table(report: &Report) -> String {
     let rows = notes::rows(report);
-    let Some(width) = rows.iter().map(|row| printable(&row.name.to_string()).chars().count().max("group".len())).max() else {
+    let Some(width) = rows.iter().map(|row| printable(row.name.as_ref()).chars().count().max("group".len())).max() else {
         return String::new();
     };
     let widths = Stage::ALL.map(|stage| stage.to_string().len().max("FAIL".len()));
@@ -68,7 +68,7 @@ fn table(report: &Report) -> String {
     let line = |row: &notes::Row| {
         let cell = |((word, style), width): ((&str, Style), usize)| paint(style, &format!("{word:width$}"));
         let cells = row.stages.iter().copied().map(word).zip(widths).map(cell).join("  ");
-        format!("  {:width$}  {cells}  {}\n", printable(&row.name.to_string()), row.nodes)
+        format!("  {:width$}  {cells}  {}\n", printable(row.name.as_ref()), row.nodes)
     };
     [indented(2, DIM, &format!("{:width$}  {stages}  nodes", "group"))].into_iter().chain(rows.iter().map(line)).collect()
 }

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::Candidate;
 use super::creation::region_flag;
+use super::{Candidate, Stage};
 use crate::analysis::{caller, health, membership};
 use crate::formats::log::{self, NodeSign};
 use crate::formats::text::{capture, regex, shell_word};
@@ -35,6 +35,17 @@ enum Cause {
     GrantedSince,
     StackEvents,
     AsStated,
+}
+
+impl Cause {
+    /// The stage whose rules would have found it. A firewall can fail where they see nothing wrong.
+    fn stage(self) -> Option<Stage> {
+        match self {
+            Self::NoWayOut | Self::AllowList | Self::Dns => Some(Stage::Network),
+            Self::UserData | Self::Image => Some(Stage::Boot),
+            _ => None,
+        }
+    }
 }
 
 pub fn rank(world: &World, group: Option<&Group>, symptom: &str) -> Vec<Candidate> {
@@ -144,7 +155,7 @@ fn describe(world: &World, group: Option<&Group>, symptom: &str, cause: Cause) -
     let stack = or(world.history.stacks.iter().rfind(is_groups).map_or("", String::as_str), "STACK");
     let console = format!("aws ec2 get-console-output{region} --instance-id {instance} --output text");
     let with_caller = "run eksfix again with --caller ARN, without --offline".to_owned();
-    let (cause, settle) = match cause {
+    let (text, settle) = match cause {
         Cause::NoWayOut => (
             "the nodes' subnets have no way out: no route to a NAT gateway, no public addresses and no VPC endpoints",
             in_vpc("route-tables"),
@@ -225,7 +236,7 @@ fn describe(world: &World, group: Option<&Group>, symptom: &str, cause: Cause) -
             "correct what it names and run the tool again; retry if it is an internal error or a throttle".to_owned(),
         ),
     };
-    Candidate { cause: cause.to_owned(), settle }
+    Candidate { cause: text.to_owned(), settle, stage: cause.stage() }
 }
 
 #[cfg(test)]

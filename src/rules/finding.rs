@@ -62,6 +62,9 @@ pub struct Candidate {
     pub cause: String,
     /// The command or step that settles it.
     pub settle: String,
+    /// If every check of this stage passed, it is not the cause.
+    #[serde(skip)]
+    pub stage: Option<Stage>,
 }
 
 /// A check that could not run.

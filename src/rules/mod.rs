@@ -18,7 +18,7 @@ use std::cell::RefCell;
 use std::fmt::{self, Display};
 
 pub use self::finding::*;
-pub use self::runner::{Diagnosis, diagnose};
+pub use self::runner::{Diagnosis, diagnose, diagnose_around};
 use crate::analysis::membership::Directory;
 use crate::analysis::path::{Block, Flow, Origin};
 use crate::world::*;

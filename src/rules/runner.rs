@@ -22,14 +22,23 @@ pub struct Diagnosis {
     positions: BTreeMap<(&'static str, String), usize>,
 }
 
-/// Looks at the named groups, or at all. Checks of the whole cluster always run.
+/// Looks at the named groups, or at all.
 pub fn diagnose(world: &World, only: Option<&BTreeSet<GroupName>>) -> Diagnosis {
+    run(world, only, all())
+}
+
+/// For trying out a fix. Other checks of the whole cluster are left out, since each would walk all groups again for every fix.
+pub fn diagnose_around(world: &World, only: Option<&BTreeSet<GroupName>>, finding: &Finding) -> Diagnosis {
+    run(world, only, all().filter(|rule| rule.id == finding.rule || !matches!(rule.check, Check::Cluster(_))))
+}
+
+fn run<'r>(world: &World, only: Option<&BTreeSet<GroupName>>, rules: impl Iterator<Item = &'r Rule>) -> Diagnosis {
     let context = Context { world, directory: Directory::new(world), doubts: RefCell::default() };
     let is_wanted = |group: &&Group| only.is_none_or(|only| only.contains(&group.name)) && group.status != Some(Status::Deleting);
     let groups = world.groups.iter().filter(is_wanted).map(|group| (group, is_in_doubt(world, group))).collect_vec();
     let mut found = Diagnosis::default();
     let paths = found.trace(world, &groups);
-    for rule in all() {
+    for rule in rules {
         match rule.check {
             Check::Cluster(check) => {
                 for mut finding in context.unless_unseen(check(&context)).into_iter().flatten() {

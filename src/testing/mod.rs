@@ -2,6 +2,7 @@
 
 mod generated;
 mod layers;
+mod samples;
 mod world;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -75,10 +75,6 @@ impl Arn {
         self.0.splitn(6, ':').nth(index).unwrap_or_default()
     }
 
-    pub fn region(&self) -> Region {
-        self.part(3).into()
-    }
-
     pub fn account(&self) -> AccountId {
         self.part(4).into()
     }

@@ -4,7 +4,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::filter::{self, Remote, is_private};
-use super::trace::{ANY_CLIENT, HTTPS, Stop, Walk};
+use super::trace::{ANY_CLIENT, HTTPS, Stop, Walk, blocked};
 use super::*;
 
 /// A private NAT gateway may lead to a public one. A longer chain is a loop.
@@ -66,11 +66,11 @@ impl Walk<'_> {
         let (table, route) = default_route(self.network, &self.origin.subnet, self.any)?;
         let Some(route) = route else {
             self.hops.push(format!("{table} (no default route)"));
-            return Err(Stop::Blocked(Block::NoWayOut { table: table.clone(), dead: None }));
+            return Err(blocked(Block::NoWayOut { table: table.clone(), dead: None }));
         };
         let start = self.hops.len();
         self.hops.push(format!("{table} ({})", route.to));
-        let dead = |why: String| Stop::Blocked(Block::NoWayOut { table: table.clone(), dead: Some((route.clone(), why)) });
+        let dead = |why: String| blocked(Block::NoWayOut { table: table.clone(), dead: Some((route.clone(), why)) });
         let egress = match &route.via {
             _ if route.blackhole => return Err(dead(format!("{} is gone, so the route is a blackhole", route.via))),
             Hop::Peering(id) => {
@@ -82,9 +82,9 @@ impl Walk<'_> {
                 let assigned =
                     self.origin.public_address.unwrap_or(subnet.public_addresses) || !self.origin.own_addresses.is_empty();
                 if self.any == ANY_IPV4 && !assigned {
-                    return Err(Stop::Blocked(Block::NoPublicAddress));
+                    return Err(blocked(Block::NoPublicAddress));
                 } else if self.any == ANY_IPV4 && subnet.blocked.is_some() {
-                    return Err(Stop::Blocked(Block::PublicAccessBlocked(self.origin.subnet.clone())));
+                    return Err(blocked(Block::PublicAccessBlocked(self.origin.subnet.clone())));
                 }
                 let range = self.range_of(&self.origin.subnet)?.filter(|_| self.any == ANY_IPV6);
                 let addresses = range.map_or_else(|| self.origin.own_addresses.clone(), |range| vec![Cidr::Is(range)]);
@@ -146,10 +146,10 @@ impl Walk<'_> {
             }
             None | Some(Route { blackhole: true, .. }) if nat.public => {
                 self.hops.push(format!("{table} (no default route)"));
-                Err(Stop::Blocked(Block::NatCutOff { nat: id.clone(), table: table.clone(), dead: route.cloned() }))
+                Err(blocked(Block::NatCutOff { nat: id.clone(), table: table.clone(), dead: route.cloned() }))
             }
             Some(Route { via: Hop::Internet(_), .. }) if nat.public => match network.subnet(subnet)?.blocked.as_deref() {
-                Some("block-bidirectional") => Err(Stop::Blocked(Block::PublicAccessBlocked(subnet.clone()))),
+                Some("block-bidirectional") => Err(blocked(Block::PublicAccessBlocked(subnet.clone()))),
                 _ => Ok(egress),
             },
             None | Some(Route { via: Hop::Internet(_) | Hop::Peering(_), .. } | Route { blackhole: true, .. }) => {

@@ -127,17 +127,20 @@ pub enum AddressOwner {
     Nodes,
 }
 
+/// Shared among the groups that have the same origin.
+type Traces = std::rc::Rc<Vec<(Flow, Trace)>>;
+
 #[derive(Debug)]
 pub struct Path<'w> {
     pub group: &'w Group,
     pub origin: Origin,
-    pub traces: std::rc::Rc<Vec<(Flow, Trace)>>,
+    pub traces: Traces,
 }
 
 /// Traces every flow of a group from each of its subnets, and each distinct origin only once.
 #[derive(Default)]
 pub struct Tracer {
-    traced: BTreeMap<(Origin, Vec<Flow>), std::rc::Rc<Vec<(Flow, Trace)>>>,
+    traced: BTreeMap<(Origin, Vec<Flow>), Traces>,
 }
 
 impl Tracer {

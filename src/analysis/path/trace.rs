@@ -12,8 +12,12 @@ pub const ANY_CLIENT: Traffic = Traffic::tcp(1024, 65535);
 
 /// Ends a walk early.
 pub enum Stop {
-    Blocked(Block),
+    Blocked(Box<Block>),
     Unknown(Gap),
+}
+
+pub fn blocked(block: Block) -> Stop {
+    Stop::Blocked(Box::new(block))
 }
 
 impl<G: Into<Gap>> From<G> for Stop {
@@ -63,7 +67,7 @@ impl<'a> Walk<'a> {
     fn run(mut self, steps: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Trace {
         let outcome = match steps(&mut self) {
             Ok(()) => self.doubt.map_or(Outcome::Passes, Outcome::Unknown),
-            Err(Stop::Blocked(block)) => Outcome::Blocked(block),
+            Err(Stop::Blocked(block)) => Outcome::Blocked(*block),
             Err(Stop::Unknown(gap)) => Outcome::Unknown(gap),
         };
         Trace { hops: self.hops, outcome }
@@ -77,7 +81,7 @@ impl<'a> Walk<'a> {
         self.hops = trace.hops;
         match trace.outcome {
             Outcome::Passes => Ok(()),
-            Outcome::Blocked(block) => Err(Stop::Blocked(block)),
+            Outcome::Blocked(block) => Err(blocked(block)),
             Outcome::Unknown(gap) => Err(gap.into()),
         }
     }
@@ -92,7 +96,7 @@ impl<'a> Walk<'a> {
                     Block::Acl { acl, wanted, .. } => self.hops.push(format!("{acl} ({})", wanted.direction)),
                     _ => {}
                 }
-                return Err(Stop::Blocked(block));
+                return Err(blocked(block));
             }
         }
         Ok(())
@@ -125,7 +129,7 @@ impl<'a> Walk<'a> {
             .into()),
             _ => {
                 self.hops.push(format!("the resolver of {}", vpc.id));
-                if *vpc.dns_support.as_ref()? { Ok(()) } else { Err(Stop::Blocked(Block::DnsSupportOff)) }
+                if *vpc.dns_support.as_ref()? { Ok(()) } else { Err(blocked(Block::DnsSupportOff)) }
             }
         }
     }
@@ -146,7 +150,7 @@ impl<'a> Walk<'a> {
             (Some(_), Outcome::Blocked(Block::NotAllowListed(_) | Block::NoWayOut { .. })) => {
                 self.hops = public.hops;
                 let support = *self.network.vpc.as_ref()?.dns_support.as_ref()?;
-                Err(Stop::Blocked(if support { Block::DnsHostnamesOff } else { Block::DnsSupportOff }))
+                Err(blocked(if support { Block::DnsHostnamesOff } else { Block::DnsSupportOff }))
             }
             (Some(_), _) => self.adopt(public),
             (None, _) => match (self.attempt(private), public.outcome) {
@@ -188,7 +192,7 @@ impl<'a> Walk<'a> {
             )
             .into())
         } else {
-            Err(Stop::Blocked(Block::NotAllowListed(egress)))
+            Err(blocked(Block::NotAllowListed(egress)))
         }
     }
 
@@ -295,7 +299,7 @@ impl<'a> Walk<'a> {
             None => return self.adopt(direct),
         };
         self.hops = direct.hops;
-        Err(Stop::Blocked(block))
+        Err(blocked(block))
     }
 
     /// Organisations often keep their endpoints in one VPC, behind a transit gateway.

@@ -1,5 +1,5 @@
 use crate::analysis::cni::{self, Credentials};
-use crate::analysis::{membership, needs};
+use crate::analysis::needs;
 use crate::rules::*;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +18,7 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let (role, holder, why) = match &credentials {
         Credentials::Irsa(role) => (role, "the CNI role", "aws-node uses this role through IRSA."),
         Credentials::PodIdentity(role) => (role, "the CNI role", "aws-node uses this role through Pod Identity."),
-        _ => (membership::node_role(world, group)?, "the node role", "aws-node has no role of its own, so it uses the node's."),
+        _ => (cx.directory.rightful_role(group)?, "the node role", "aws-node has no role of its own, so it uses the node's."),
     };
     let old_eksctl =
         world.history.tool == Some(Tool::Eksctl) && world.history.tool_version.is_some_and(|version| version < Version(0, 31, 0));

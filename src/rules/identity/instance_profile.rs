@@ -35,6 +35,9 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
             format!("the instance profile {profile} holds {}, not the group's role {}", held.short(), named.short()),
             Some(named.clone()),
         ),
+        (Some(held), None) if let Some(displaced) = cx.directory.displaced_role(group) => {
+            (format!("the instance profile {profile} holds {}, which is not a node's role", held.short()), Some(displaced))
+        }
         _ => return Ok(Vec::new()),
     };
     let finding = Finding::error(profile, title).advice("Instances that started without the role must be replaced.");
@@ -70,6 +73,14 @@ mod tests {
         quiet(&world);
         world.iam.profiles.put("workers".into(), Some(world.role_arn("control")));
         cleared(&world, &RULE);
+    }
+
+    #[test]
+    fn a_stranger_in_the_profile_is_not_made_a_node() {
+        let mut world = healthy();
+        let stranger = world.add_role("app", "ec2.amazonaws.com", &["AmazonS3ReadOnlyAccess"]);
+        world.iam.profiles.put("workers".into(), Some(stranger));
+        assert_eq!(cleared(&world, &RULE).title, "put workers into workers");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-use crate::analysis::{cni, membership, needs};
+use crate::analysis::{cni, needs};
 use crate::rules::*;
 
 pub const RULE: Rule = Rule {
@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
-    let (world, role) = (cx.world, membership::node_role(cx.world, group)?);
+    let (world, role) = (cx.world, cx.directory.rightful_role(group)?);
     let mut needs = needs::of_nodes(world, group);
     let shortfalls = |needs: &[_]| grants::shortfalls(cx, role, "the node role", needs, "node-policy");
     let own = shortfalls(&needs)?;

@@ -1,4 +1,3 @@
-use crate::analysis::membership::node_role;
 use crate::analysis::trust::Trustee;
 use crate::rules::*;
 
@@ -13,7 +12,7 @@ pub const RULE: Rule = Rule {
 
 fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     let holder = if group.kind == GroupKind::Fargate { "the pod execution role" } else { "the node role" };
-    Ok(Vec::from_iter(trusts::distrust(cx, node_role(cx.world, group)?, holder, Trustee::of_nodes(group), "trust-nodes")?))
+    Ok(Vec::from_iter(trusts::distrust(cx, cx.directory.rightful_role(group)?, holder, Trustee::of_nodes(group), "trust-nodes")?))
 }
 
 #[cfg(test)]
