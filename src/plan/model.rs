@@ -125,7 +125,7 @@ impl Plan {
 
     /// How each group that was looked at fared at each stage.
     pub fn verdicts<'w>(&self, world: &'w World) -> BTreeMap<&'w GroupName, [Verdict; Stage::ALL.len()]> {
-        let unless_found = if world.cluster().is_ok() { Verdict::Passed } else { Verdict::Unknown };
+        let unless_found = if world.cluster().is_ok() || world.scope.is_planned() { Verdict::Passed } else { Verdict::Unknown };
         let looked_at = world.groups.iter().filter(|group| self.groups.as_ref().is_none_or(|names| names.contains(&group.name)));
         let mut all: BTreeMap<_, _> = looked_at.map(|group| (&group.name, Stage::ALL.map(|_| unless_found))).collect();
         let hidden = self

@@ -97,7 +97,8 @@ impl Planner<'_> {
             for proposal in trial.proposals() {
                 match trial.run(&mut self.world, proposal, &self.created) {
                     Ok(fix) => fixes.push(fix),
-                    Err(why) => finding.advice.push(format!("eksfix does not offer to {}: {why}.", proposal.title)),
+                    Err(why) if fixes.is_empty() => finding.advice.push(format!("eksfix does not offer to {}: {why}.", proposal.title)),
+Err(_) => {}
                 }
             }
         }

@@ -29,7 +29,7 @@ fn each_folder_uses_only_those_below_it() {
             continue;
         }
         let text = std::fs::read_to_string(file.path()).unwrap();
-        let product = regex!(r"#\[cfg\(test\)\]\n.*mod tests \{").split(&text).next().unwrap();
+        let product = regex!(r"#\[cfg\(test\)\]\n[^;\n]*\n").split(&text).next().unwrap();
         for used in regex!(r"crate::(\w+)").captures_iter(product).map(|found| found[1].to_owned()).filter(|used| used != folder)
         {
             let may_call = used != "cloud" || ["cli", "collect", "apply"].contains(&folder);

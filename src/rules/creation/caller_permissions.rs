@@ -90,7 +90,7 @@ impl<'w> Evidence<'w> {
                 failure.denied.is_empty()
             }
         };
-        self.failures.iter().any(explains) || (world.history.failures.is_empty() && world.cluster == Ok(None))
+        self.failures.iter().any(explains) || (world.history.failures.is_empty() && (world.cluster == Ok(None) || world.scope.is_planned()))
     }
 }
 
