@@ -1,13 +1,12 @@
 """Seconds and peak memory for `plan --offline` on logs of 100 MB: python3 benches/log.py BINARY [MEGABYTES]"""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
+
+from timing import timed
 
 FAILURE = (Path(__file__).parents[1] / "tests/inputs/logs/eksctl-zone.log").read_text(encoding="utf-8")
 FAULTS = 1
@@ -48,13 +47,7 @@ def measure(binary: str, line: Callable[[int], str], size: int) -> tuple[float, 
             count += 100
         log.write(f"\n{FAILURE}".encode())
         log.flush()
-        start = time.perf_counter()
-        process = subprocess.Popen([binary, "plan", "--offline", "--log", log.name], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    if os.waitstatus_to_exitcode(status) != FAULTS:
-        sys.exit(f"{line.__name__}: eksfix did not find the failure at the log's end")
-    return seconds, usage.ru_maxrss / 1024
+        return timed([binary, "plan", "--offline", "--log", log.name], FAULTS)
 
 
 def main() -> None:

@@ -5,14 +5,13 @@ in ten is not mapped, and one subnet has no route, behind which the allow-list l
 """
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
+
+from timing import timed
 
 Json = dict[str, Any]
 DEMO = (Path(__file__).parent.parent / "assets/demo.json").read_text()
@@ -48,22 +47,13 @@ def snapshot(groups: int, faulty: bool) -> Json:
     return world
 
 
-def measure(binary: str, path: str, code: int) -> tuple[float, float]:
-    start = time.perf_counter()
-    process = subprocess.Popen([binary, "plan", "--snapshot", path], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != code:
-        sys.exit(f"eksfix exited with {os.waitstatus_to_exitcode(status)}, not {code}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def main() -> None:
     for faulty in (False, True):
         for groups in (20, 200):
             with tempfile.NamedTemporaryFile("w") as file:
                 json.dump(snapshot(groups, faulty), file, indent=2)
                 file.flush()
-                seconds, peaks = zip(*(measure(sys.argv[1], file.name, int(faulty)) for _ in range(RUNS)))
+                seconds, peaks = zip(*(timed([sys.argv[1], "plan", "--snapshot", file.name], int(faulty)) for _ in range(RUNS)))
             size = f"{groups * NODES_PER_GROUP:5} nodes in {groups:3} groups"
             print(
                 f"{'faulty ' if faulty else 'healthy'} {size}  {statistics.median(seconds) * 1000:5.0f} ms  {max(peaks):4.0f} MB peak"

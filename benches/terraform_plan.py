@@ -1,13 +1,13 @@
 """Times `eksfix check --offline` on generated Terraform plans. Usage: terraform_plan.py BINARY [MEGABYTES...]"""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
+
+from timing import timed
 
 Json = dict[str, Any]
 BYTES_PER_TEAM = 21_500
@@ -79,14 +79,8 @@ def main(binary: str, *sizes: str) -> None:
         for size in sizes or ("5", "50"):
             # In another process, because a child's peak memory starts from its parent's.
             subprocess.run([sys.executable, __file__, "--write", path, size], check=True)
-            start = time.perf_counter()
-            child = subprocess.Popen([binary, "check", path, "--offline"], stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
-            seconds = time.perf_counter() - start
-            if os.waitstatus_to_exitcode(status) != 1:
-                sys.exit("eksfix did not report the missing route")
-            kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-            print(f"plan of {path.stat().st_size / 1e6:.0f} MB: {seconds:.2f} s, {kilobytes / 1024:.0f} MB peak")
+            seconds, peak = timed([binary, "check", str(path), "--offline"], 1)
+            print(f"plan of {path.stat().st_size / 1e6:.0f} MB: {seconds:.2f} s, {peak:.0f} MB peak")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 
 import yaml
 
+from sim.eks import AwsError
 from sim.facts import facts
 from sim.judge import CLEAN, ERROR, FAULTS, changes, eksfix, fault, healthy
 from sim.world import CNI, ECR, NAME, NODE_USER, OFFICE, WORKER
@@ -182,3 +183,32 @@ def test_a_user_is_granted_what_a_log_says_it_lacks(w):
     assert "eks:CreateCluster" in granted and "ec2:" not in granted
     eksfix(w, "undo", *EVERYTHING, exits=(CLEAN,))
     assert not w.iam.list_user_policies(UserName="dana")["PolicyNames"]
+
+
+def test_a_write_whose_reply_was_lost_is_still_undone(w):
+    """The SDK's retry is told that the route exists already."""
+    w.cluster()
+    idle(w)
+    w.unroute(w.tables[0])
+    before = facts(w)
+
+    def already(call):
+        if call.name == "ec2:CreateRoute":
+            w.route(w.tables[0], NatGatewayId=w.nats[0])
+            raise AwsError("RouteAlreadyExists", "The route identified by 0.0.0.0/0 already exists.")
+
+    w.cloud.hooks.append(already)
+    eksfix(w, "apply", *w.arguments, "--yes", exits=(CLEAN,))
+    eksfix(w, "undo", "--yes", exits=(CLEAN,))
+    assert facts(w) == before
+
+
+def test_what_someone_else_adds_after_a_refusal_is_not_undone(w):
+    w.cluster()
+    group = idle(w)
+    w.detach(group.role, CNI)
+    w.deny("iam:AttachRolePolicy")
+    assert "Nothing was changed" in eksfix(w, "apply", *w.arguments, "--yes", exits=(ERROR,)).stderr
+    w.attach(group.role, CNI)
+    eksfix(w, "undo", "--yes", exits=(CLEAN,))
+    healthy(w)

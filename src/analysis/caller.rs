@@ -180,7 +180,10 @@ fn of_tool(world: &World, tool: Tool, whole: bool) -> Vec<(&'static str, String)
 /// The calls of the creation that failed.
 pub fn calls(world: &World) -> Vec<Call> {
     let history = &world.history;
-    let whole = world.cluster.as_ref().map_or_else(|_| history.failures.iter().all(|it| it.group.is_none()), |found| found.as_ref().is_none_or(|cluster| cluster.life == Life::Planned));
+    let whole = world.cluster.as_ref().map_or_else(
+        |_| history.failures.iter().all(|it| it.group.is_none()),
+        |found| found.as_ref().is_none_or(|cluster| cluster.life == Life::Planned),
+    );
     let calls = of_tool(world, history.tool.unwrap_or(Tool::Eksctl), whole);
     calls.into_iter().map(|(action, resource)| (action.to_owned(), resource)).collect()
 }

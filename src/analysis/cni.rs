@@ -33,6 +33,12 @@ pub fn aws_node(world: &World) -> Seen<Option<&Daemon>> {
     Ok(world.kubernetes.daemons.as_ref()?.get("aws-node"))
 }
 
+/// Of the VPC CNI that runs, or else of its add-on.
+pub fn version(world: &World) -> Option<Version> {
+    let of_addon = || world.access.addons.as_ref().ok()?.get("vpc-cni")?.version;
+    aws_node(world).ok().flatten().and_then(Daemon::version).or_else(of_addon)
+}
+
 pub fn other_plugin(world: &World) -> Option<&str> {
     let is_plugin = |(name, daemon): &(&String, &Daemon)| {
         let image = daemon.image.as_deref().unwrap_or_default();

@@ -20,14 +20,17 @@ pub fn stragglers(group: &Group) -> Vec<&Instance> {
 
 /// Whether its nodes show that a new one would join. Karpenter and Auto Mode keep old nodes through any change.
 pub fn is_proven(group: &Group) -> bool {
-    let keeps_old_nodes = matches!(group.kind, GroupKind::Karpenter | GroupKind::AutoMode);
-    !keeps_old_nodes && has_ready_nodes(group) && !has_bad_status(group)
+    !scales_on_demand(group) && has_ready_nodes(group) && !has_bad_status(group)
 }
 
 /// Where Kubernetes cannot be read, EKS's word that a group is active stands in for its nodes.
 pub fn has_ready_nodes(group: &Group) -> bool {
     let active = group.status == Some(Status::Active) && group.running().next().is_some();
     group.ready().next().is_some() || (group.nodes.is_err() && active)
+}
+
+fn scales_on_demand(group: &Group) -> bool {
+    matches!(group.kind, GroupKind::Karpenter | GroupKind::AutoMode)
 }
 
 fn has_bad_status(group: &Group) -> bool {
@@ -47,7 +50,10 @@ pub fn failure(world: &World, group: &Group) -> Option<String> {
     let is_late =
         |instance: &Instance| instance.launched_at.is_none_or(|at| world.scope.taken_at.duration_since(at) > TIME_TO_JOIN);
     let in_dead_subnet = |instance: &Instance| !group.ready().any(|node| node.subnet == instance.subnet);
-    if let Some(instance) = stragglers.iter().find(|instance| none_ready || is_late(instance) || in_dead_subnet(instance)) {
+    if let Some(instance) = stragglers
+        .iter()
+        .find(|instance| is_late(instance) || (!scales_on_demand(group) && (none_ready || in_dead_subnet(instance))))
+    {
         return Some(format!("{} is running and is not a Ready node", instance.id));
     }
     if !none_ready {

@@ -113,7 +113,9 @@ impl<'w> Directory<'w> {
     }
 
     pub fn of_group<'a>(&'a self, group: &'a Group) -> Seen<(&'a Arn, Membership<'a>)> {
-        let role = self.rightful_role(group)?;
+        let named = self.rightful_role(group)?;
+        // A node class names its role without the path, which an access entry needs.
+        let role = self.world.iam.identities.existing(&named.principal()).map_or(named, |role| &role.arn);
         Ok((role, self.who_is(role, group.launch.as_ref().ok().and_then(|launch| launch.profile.as_ref()))?))
     }
 

@@ -14,6 +14,8 @@ pub struct Need {
     pub actions: Vec<(&'static str, String)>,
     /// The policy limits itself by tags that only its service sets, so a conditional grant is enough.
     pub conditional: bool,
+    /// Not missed today, and added to an inline fix because the next release will need them.
+    pub soon: Vec<(&'static str, String)>,
 }
 
 impl Need {
@@ -23,6 +25,7 @@ impl Need {
             purpose,
             actions: actions.iter().map(|action| (*action, "*".into())).collect(),
             conditional: false,
+            soon: Vec::new(),
         }
     }
 
@@ -80,8 +83,11 @@ pub fn of_cni(world: &World) -> Seen<Need> {
     let describe = ["ec2:DescribeInstances", "ec2:DescribeNetworkInterfaces", "ec2:DescribeInstanceTypes"];
     let common = Need::new(policies::CNI, "give pods their addresses", &describe).on(interface(), &["ec2:CreateTags"]);
     Ok(if world.cluster()?.ipv6 {
-        let more = ["ec2:DescribeTags", "ec2:DescribeSubnets"];
-        Need { policy: None, ..common.on("*".into(), &more).on(interface(), &["ec2:AssignIpv6Addresses"]) }
+        let needed = common.on("*".into(), &["ec2:DescribeTags"]).on(interface(), &["ec2:AssignIpv6Addresses"]);
+        // From 1.22 the CNI does not start on IPv6 unless it can discover subnets.
+        let is_older = cni::version(world).is_some_and(|version| version < Version(1, 22, 0));
+        let (discovery, needed) = ("ec2:DescribeSubnets", Need { policy: None, ..needed });
+        if is_older { Need { soon: vec![(discovery, "*".into())], ..needed } } else { needed.on("*".into(), &[discovery]) }
     } else {
         let manage = [
             "ec2:AssignPrivateIpAddresses",

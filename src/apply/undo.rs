@@ -66,7 +66,7 @@ pub fn prepare(journal: &Journal, world: &World, only: &[String]) -> Result<Undo
         if went_with_cluster || !inverse.symbols().is_empty() || inverse.items().next().is_none() {
             continue;
         }
-        match inverse.state(&after) {
+        match if is_of_later_role(&inverse.target, journal, world) { Ok(State::Conflict) } else { inverse.state(&after) } {
             Ok(State::Pending) => {
                 reasons.extend(hazard(&inverse, &after));
                 diff.simulate(&inverse, &mut after)?;
@@ -93,6 +93,12 @@ pub fn prepare(journal: &Journal, world: &World, only: &[String]) -> Result<Undo
         owners: BTreeSet::new(),
     };
     Ok(Undo { fix, inverses, left })
+}
+
+/// A role that was made again under its old name owes nothing to the run.
+fn is_of_later_role(target: &Target, journal: &Journal, world: &World) -> bool {
+    let (Target::Policies(who) | Target::Trust(who)) = target else { return false };
+    world.iam.identities.existing(who).is_ok_and(|role| role.created_at.is_some_and(|at| at > journal.started_at))
 }
 
 /// A replacement that was cut off between taking the old item out and putting the new one in.

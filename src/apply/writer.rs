@@ -50,15 +50,13 @@ impl Writer<'_> {
             };
             let outcome = self.write(batch, record).await;
             for step in &mut self.journal.steps[first..] {
-                // A replacement can be two calls, of which the first may have worked.
-                let is_one_call = step.change.target.is_written_whole() || step.change.items().count() == 1;
                 match &outcome {
                     Ok(request_ids) => (step.progress, step.request_ids) = (Progress::Done, request_ids.clone()),
-                    Err(error) if is_one_call && error.is::<Refused>() => step.progress = Progress::Refused,
+                    Err(error) if error.is::<Refused>() => step.progress = Progress::Refused,
                     Err(_) => {}
                 }
             }
-            if !self.journal.steps.is_empty() {
+            if self.journal.path.exists() {
                 self.journal.sync()?;
             }
             outcome?;
@@ -113,15 +111,27 @@ impl Writer<'_> {
             };
             match request.send(&pending).await {
                 Ok(Sent::Done(request_ids)) => return self.read_back(&target, &pending).await.map(|()| request_ids),
-                Ok(Sent::Busy) => (self.status)(format!("{target}: waiting for someone else's change to finish")),
-                Err(error) if error.downcast_ref::<CallError>().is_some_and(|error| error.refused) => {
-                    return Err(error.context(Refused));
+                Ok(Sent::Busy) => {
+                    // If the other writer adds the same item, it must not count as ours.
+                    record(&mut self.journal, &[]);
+                    self.journal.sync()?;
+                    (self.status)(format!("{target}: waiting for someone else's change to finish"));
                 }
+                Err(error) if is_refusal(&error) => return self.settle(&target, &pending, error).await,
                 Err(error) => return Err(error),
             }
             if !pauses.wait().await {
-                return Err(anyhow::anyhow!("{target} stayed busy. Try again later").context(Refused));
+                bail!("{target} stayed busy. Try again later");
             }
+        }
+    }
+
+    /// A refusal may answer a retry of a write that worked, or the second call of a replacement. Only the target tells.
+    async fn settle(&mut self, target: &Target, sent: &[Change], refusal: anyhow::Error) -> Result<Vec<String>> {
+        match self.read(target, sent).await.and_then(|()| self.pending(sent)) {
+            Ok((left, _)) if left.is_empty() => Ok(Vec::new()),
+            Ok((left, _)) if left == sent => Err(refusal.context(Refused)),
+            _ => Err(refusal),
         }
     }
 
@@ -163,6 +173,11 @@ impl Writer<'_> {
             ensure!(pauses.wait().await, "{target} does not show the change. Something may have reverted it: run `eksfix plan`");
         }
     }
+}
+
+fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<CallError>().is_some_and(|error| error.refused)
+        || error.downcast_ref::<Gap>().is_some_and(|gap| gap.kind == GapKind::Denied)
 }
 
 /// The write certainly did not happen.

@@ -48,7 +48,11 @@ pub fn removal_state(item: &Item, world: &World) -> Seen<State> {
         Item::OidcProvider { .. } if world.iam.oidc_audiences.iter().flatten().flatten().any(|audience| audience != AUDIENCE) => {
             State::Conflict
         }
-        Item::PrivateEndpoint if !world.cluster()?.endpoint.as_ref()?.public => State::Conflict,
+        // With public access off, the one is the only way in, and EKS takes no change of the other.
+        Item::PrivateEndpoint | Item::PublicCidr { .. } if !world.cluster()?.endpoint.as_ref()?.public => State::Conflict,
+        Item::PublicCidr { .. } if world.cluster()?.endpoint.as_ref()?.cidrs.as_ref()?.len() == 1 => State::Conflict,
+        // Someone has written the same entry, and it cannot be told from ours.
+        Item::Mapping { .. } if item.target().items(world)?.iter().filter(|other| *other == item).count() > 1 => State::Conflict,
         _ => State::Pending,
     })
 }

@@ -127,6 +127,15 @@ fn addition(item: &Item, replaced: Option<&Item>, world: &World) -> Seen<Risk> {
         Item::VpcEndpoint { .. } | Item::EndpointTable { .. } => {
             risky("all S3 traffic of the table's subnets then goes through the endpoint")
         }
+        Item::ScalingTag { scaling_group, key, .. }
+            if world
+                .groups
+                .iter()
+                .flat_map(|group| &group.scaling)
+                .any(|it| it.name == *scaling_group && it.kept_tags.contains(key)) =>
+        {
+            forbidden(format!("{scaling_group} has that tag and does not pass it on. Set its PropagateAtLaunch to true"))
+        }
         Item::OidcProvider { .. }
         | Item::OidcAudience { .. }
         | Item::AwsAuth

@@ -88,7 +88,11 @@ impl Change {
     }
 
     pub fn state(&self, world: &World) -> Seen<State> {
-        let items = self.target.items(world)?;
+        let mut items = self.target.items(world)?;
+        if let (Some(Item::Mapping { .. }), Some(after)) = (&self.before, &self.after) {
+            // Of a role's entries in aws-auth, only the last counts.
+            items = Vec::from_iter(items.into_iter().rfind(|other| other.same_slot(after)));
+        }
         let has = |item: &Item| items.iter().any(|other| other.is(item));
         let occupied = self.items().any(|item| items.iter().any(|other| other.same_slot(item)));
         Ok(match (&self.before, &self.after) {

@@ -8,8 +8,9 @@ use itertools::Itertools;
 
 use super::Exit;
 use super::config::Config;
+use super::connection::Connection;
 use super::output::{Output, Selection, checked_plan};
-use super::target::{self, Connection};
+use super::target;
 use super::terminal::{Progress, note};
 use crate::collect::declared::{self, Declaration};
 use crate::formats::text::listed;
@@ -64,7 +65,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let mut checked = Vec::new();
     for declaration in wanted {
         let mut world = args.world(declaration).await?;
-        world.network.stated_egress.extend(args.egress_ip.iter().map(|address| Cidr::Is((*address).into())));
+        world.network.stated_egress.extend(target::hosts(&args.egress_ip));
         let mut plan = checked_plan(&world, &choices)?;
         args.annotate(&mut plan, &world)?;
         checked.push((world, plan));

@@ -1,8 +1,10 @@
 //! The commands: flags, prompts, progress and exit codes.
 
+mod agree;
 mod apply;
 mod check;
 mod config;
+mod connection;
 mod consent;
 mod demo;
 mod explain;
@@ -50,7 +52,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Diagnose a cluster and show the fixes. Writes nothing
+    /// Diagnose a cluster and show the fixes. Writes nothing without --apply
     Plan(plan::Args),
     /// Show each fix, ask, and make it
     Apply(apply::Args),

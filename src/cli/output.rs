@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::config::Config;
+use super::connection::flag;
 use super::{Exit, terminal};
 use crate::formats::text::listed;
 use crate::iac::emit::{self, Form};
@@ -49,7 +50,7 @@ impl Selection {
 
     pub fn flags(&self) -> String {
         let ignore = |it: &Ignore| [&it.rule].into_iter().chain(&it.resource).join(":");
-        super::target::flag("ignore", self.ignore.iter().map(ignore)) + &super::target::flag("only", &self.only)
+        flag("ignore", self.ignore.iter().map(ignore)) + &flag("only", &self.only)
     }
 }
 

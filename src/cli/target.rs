@@ -7,37 +7,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
+use super::connection::{Connection, flag};
 use super::terminal::{self, Progress};
 use crate::cloud::{self, Aws, KubeAccess};
 use crate::collect;
 use crate::formats::file::{self, Document};
 use crate::formats::log;
-use crate::formats::text::{listed, printable, regex, shell_word};
+use crate::formats::text::{listed, printable, regex};
 use crate::world::*;
-
-/// How to reach the account and the cluster.
-#[derive(clap::Args, Clone, Default)]
-#[command(next_help_heading = "Connection")]
-pub struct Connection {
-    /// The AWS region [default: the log's, else the SDK's]
-    #[arg(long)]
-    pub region: Option<Region>,
-    /// The AWS profile
-    #[arg(long)]
-    pub profile: Option<String>,
-    /// Reach Kubernetes through this kubeconfig, for a tunnel or a proxy
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Reach Kubernetes through this kubeconfig context
-    #[arg(long)]
-    context: Option<String>,
-    /// Leave out the checks that need the Kubernetes API
-    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
-    no_kubernetes: bool,
-    /// Print each call that is made
-    #[arg(short, long)]
-    verbose: bool,
-}
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Target")]
@@ -82,36 +59,8 @@ pub fn caller(text: &str) -> Result<Arn> {
     Ok(text.into())
 }
 
-impl Connection {
-    /// `usual` is the region to use if the user named none.
-    pub async fn aws(&self, usual: Option<&Region>) -> Result<Aws> {
-        Aws::connect(self.region.as_ref().or(usual), self.profile.as_deref(), self.verbose).await
-    }
-
-    pub fn kube(&self) -> KubeAccess {
-        KubeAccess {
-            off: self.no_kubernetes,
-            kubeconfig: self.kubeconfig.clone(),
-            context: self.context.clone(),
-            ..KubeAccess::default()
-        }
-    }
-
-    /// As they would be typed again, each after a space.
-    pub fn flags(&self) -> String {
-        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display());
-        let named = [
-            flag("region", &self.region),
-            flag("profile", &self.profile),
-            flag("kubeconfig", kubeconfig),
-            flag("context", &self.context),
-        ];
-        named.concat() + if self.no_kubernetes { " --no-kubernetes" } else { "" }
-    }
-}
-
-pub fn flag(name: &str, values: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    values.into_iter().map(|value| format!(" --{name} {}", shell_word(value))).collect()
+pub fn hosts(addresses: &[IpAddr]) -> Vec<Cidr> {
+    addresses.iter().map(|address| Cidr::Is((*address).into())).collect()
 }
 
 impl Target {
@@ -142,29 +91,15 @@ impl Target {
             "the snapshot is of the cluster {}",
             world.scope.cluster
         );
-        world.network.stated_egress.extend(self.stated_egress());
+        world.network.stated_egress.extend(hosts(&self.egress_ip));
         Ok(Session { world, aws, kube, history })
-    }
-
-    pub fn stated_egress(&self) -> Vec<Cidr> {
-        self.egress_ip.iter().map(|address| Cidr::Is((*address).into())).collect()
     }
 
     fn log_alone(&self, history: &History) -> Result<World> {
         ensure!(self.log.is_some(), "--offline needs something to read. Pass --log FILE or --snapshot FILE");
         let name = self.cluster.as_ref().or(history.clusters.last()).cloned().unwrap_or_else(|| "CLUSTER".into());
         let region = self.connection.region.as_ref().or(history.region.as_ref()).cloned().unwrap_or_default();
-        let gap = Gap::new(GapKind::NotCollected, "the account was not read (--offline)");
-        let (network, kubernetes) = (Network::unseen(&gap), Kubernetes::unseen(&gap));
-        let mut world = World {
-            history: history.clone(),
-            cluster: Err(gap),
-            network,
-            kubernetes,
-            ..World::new(Scope::new(name, region, Source::Log))
-        };
-        collect::logged::add_groups(&mut world);
-        Ok(world)
+        Ok(collect::log_alone(Scope::new(name, region, Source::Log), history.clone()))
     }
 
     async fn choose(&self, history: &History, kube: &KubeAccess) -> Result<(Aws, ClusterName)> {
@@ -222,11 +157,7 @@ impl Target {
 
 /// A cluster that does not exist is a mistake, unless a log or a failed stack tells of it.
 pub async fn read(aws: &Aws, kube: &KubeAccess, name: &ClusterName, history: &History) -> Result<World> {
-    ensure!(
-        regex!(r"^[0-9A-Za-z][\w-]{0,99}$").is_match(name.as_str()),
-        "{:?} is not a cluster's name. Pass the name, not the ARN",
-        name.as_str()
-    );
+    ensure!(name.is_valid(), "{:?} is not a cluster's name. Pass the name, not the ARN", name.as_str());
     let _progress = Progress::start(&format!("Reading {name} in {}", aws.region));
     let world = collect::live(aws, kube, name, history.clone()).await?;
     if world.cluster == Ok(None) && world.history.failures.is_empty() && !history.caller_named {

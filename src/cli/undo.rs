@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::Exit;
 use super::config::Config;
+use super::connection::Connection;
 use super::consent::Consent;
-use super::target::Connection;
 use super::terminal::{self, Progress};
 use crate::apply::journal::{self, Journal};
 use crate::apply::{Writer, undo};

@@ -18,7 +18,7 @@ pub struct CallError {
     pub action: &'static str,
     pub code: String,
     pub message: String,
-    /// AWS answered and refused, so a write certainly did not happen.
+    /// AWS answered, and refused.
     pub refused: bool,
 }
 

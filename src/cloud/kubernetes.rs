@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{Aws, token};
 use crate::formats::text::{self, regex};
-use crate::formats::user_data::certificate_digest;
+
 use crate::world::*;
 
 /// What a server that never answers costs.
@@ -77,15 +77,8 @@ impl KubeAccess {
         let file = file.ok().context("cannot read the kubeconfig. `kubectl config view` shows what is wrong with it")?;
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?;
-        let as_pem = |der: &Vec<u8>| {
-            STANDARD.encode(format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----", STANDARD.encode(der)))
-        };
-        let same = config
-            .root_cert
-            .iter()
-            .flatten()
-            .map(|der| certificate_digest(&as_pem(der)))
-            .contains(&certificate_digest(certificate));
+        let bundle = String::from_utf8_lossy(&STANDARD.decode(certificate)?).split_whitespace().join("");
+        let same = config.root_cert.iter().flatten().any(|der| bundle.contains(&STANDARD.encode(der)));
         ensure!(
             same && !config.accept_invalid_certs,
             "the kubeconfig's context does not verify the certificate authority of {name}, so it may lead to another cluster. \

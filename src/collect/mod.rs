@@ -89,6 +89,15 @@ pub async fn live(aws: &Aws, kube: &KubeAccess, name: &ClusterName, history: His
     Ok(world)
 }
 
+/// The World of a log, with no call made.
+pub fn log_alone(scope: Scope, history: History) -> World {
+    let gap = Gap::new(GapKind::NotCollected, "the account was not read (--offline)");
+    let (network, kubernetes) = (Network::unseen(&gap), Kubernetes::unseen(&gap));
+    let mut world = World { history, cluster: Err(gap), network, kubernetes, ..World::new(scope) };
+    logged::add_groups(&mut world);
+    world
+}
+
 /// Reads every role, profile, policy, image, instance type and key that the World names and lacks.
 pub async fn complete(aws: &Aws, world: &mut World) {
     let ((iam, entries, owners), compute, symptoms) =

@@ -37,12 +37,9 @@ pub async fn refresh(aws: &Aws, access: &KubeAccess, world: &mut World, target: 
         Target::ScalingTags(_) => {
             let all = scaling::groups(aws).await?;
             for scaling in world.groups.iter_mut().filter_map(|group| group.scaling.as_mut()) {
-                all.iter()
-                    .filter(|it| it.scaling.name == scaling.name)
-                    .map(|it| it.scaling.tags.clone())
-                    .next()
-                    .into_iter()
-                    .for_each(|tags| scaling.tags = tags);
+                if let Some(now) = all.iter().find(|it| it.scaling.name == scaling.name) {
+                    scaling.clone_from(&now.scaling);
+                }
             }
         }
         Target::InstanceTags(_) => {

@@ -75,13 +75,14 @@ fn scaling_group(found: &sdk::AutoScalingGroup) -> ScalingGroup {
     // A type with a template of its own may well have another image.
     let overrides =
         mixed.into_iter().flat_map(|mixed| mixed.overrides()).filter(|it| it.launch_template_specification().is_none());
-    let inherited = found.tags().iter().filter(|tag| tag.propagate_at_launch() == Some(true));
+    let (inherited, kept): (Vec<_>, Vec<_>) = found.tags().iter().partition(|tag| tag.propagate_at_launch() == Some(true));
     let staying =
         found.instances().iter().filter(|it| !it.lifecycle_state().is_some_and(|state| state.as_str().starts_with("Terminat")));
     ScalingGroup {
         scaling: Scaling {
             name: found.auto_scaling_group_name().unwrap_or_default().into(),
-            tags: tags(inherited.map(|tag| (tag.key(), tag.value()))),
+            tags: tags(inherited.into_iter().map(|tag| (tag.key(), tag.value()))),
+            kept_tags: kept.into_iter().filter_map(|tag| tag.key.clone()).collect(),
         },
         all_tags: tags(found.tags().iter().map(|tag| (tag.key(), tag.value()))),
         deleting: found.status().is_some_and(|status| status.starts_with("Delete")),
@@ -213,7 +214,8 @@ pub async fn instances(aws: &Aws, vpc: &VpcId, scope: &Scope) -> Seen<BTreeMap<I
 }
 
 pub async fn described(aws: &Aws, filters: impl Into<Vec<ec2::Filter>>) -> Seen<Vec<ec2::Instance>> {
-    let request = aws.ec2.describe_instances().set_filters(Some(filters.into())).max_results(1000);
+    let request =
+        aws.ec2.describe_instances().include_managed_resources(true).set_filters(Some(filters.into())).max_results(1000);
     let reservations = all!(aws, "ec2:DescribeInstances", request).await?;
     Ok(reservations.into_iter().flat_map(|reservation| reservation.instances.unwrap_or_default()).collect())
 }

@@ -92,6 +92,20 @@ pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
+/// The wanted name, or else the first that is free with a number after it.
+pub fn unused_name(wanted: &str, separator: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2..).map(|number| format!("{wanted}{separator}{number}"));
+    [wanted.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+pub fn line_start(text: &str, offset: usize) -> usize {
+    text[..offset].rfind('\n').map_or(0, |newline| newline + 1)
+}
+
+pub fn line_end(text: &str, offset: usize) -> usize {
+    text[offset..].find(['\r', '\n']).map_or(text.len(), |length| offset + length)
+}
+
 /// One word of a shell command.
 pub fn shell_word(text: impl Display) -> String {
     let text = text.to_string().replace('\0', "");

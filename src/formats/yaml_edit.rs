@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use yamlpath::{Component, Document, FeatureKind, Route};
 
-use super::text::regex;
+use super::text::{line_end, line_start, regex};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step<'a> {
@@ -276,14 +276,6 @@ fn block(value: &Value) -> Edited {
 
 fn splice(text: &str, span: Range<usize>, with: &str) -> String {
     [&text[..span.start], with, &text[span.end..]].concat()
-}
-
-fn line_start(text: &str, offset: usize) -> usize {
-    text[..offset].rfind('\n').map_or(0, |newline| newline + 1)
-}
-
-fn line_end(text: &str, offset: usize) -> usize {
-    text[offset..].find(['\r', '\n']).map_or(text.len(), |length| offset + length)
 }
 
 fn column(text: &str, offset: usize) -> usize {

@@ -97,8 +97,10 @@ impl Planner<'_> {
             for proposal in trial.proposals() {
                 match trial.run(&mut self.world, proposal, &self.created) {
                     Ok(fix) => fixes.push(fix),
-                    Err(why) if fixes.is_empty() => finding.advice.push(format!("eksfix does not offer to {}: {why}.", proposal.title)),
-Err(_) => {}
+                    Err(why) if fixes.is_empty() => {
+                        finding.advice.push(format!("eksfix does not offer to {}: {why}.", proposal.title))
+                    }
+                    Err(_) => {}
                 }
             }
         }

@@ -11,7 +11,7 @@ use crate::analysis::needs::Need;
 use crate::change::Item;
 use crate::formats::managed_policies::{CNI, FARGATE, PULL, WORKER};
 use crate::formats::policy::allow;
-use crate::formats::text::{listed, some_of};
+use crate::formats::text::{listed, some_of, unused_name};
 use crate::world::*;
 
 type Action<'n> = &'n (&'static str, String);
@@ -59,7 +59,7 @@ fn not_granted(world: &World, role: &Arn, holder: &str, lacking: &[(&Need, Vec<A
                 policies.push(policy);
                 room = room.saturating_sub(1);
             }
-            None => statements.extend(statements_for(missing)),
+            None => statements.extend(statements_for(&missing.iter().copied().chain(&need.soon).collect_vec())),
         }
     }
     let mut steps = Vec::from_iter((!policies.is_empty()).then(|| format!("attach {}", listed(&policies))));
@@ -67,7 +67,7 @@ fn not_granted(world: &World, role: &Arn, holder: &str, lacking: &[(&Need, Vec<A
     let mut items = policies.iter().map(attach).collect_vec();
     if !statements.is_empty() {
         let taken = identity.inline.as_ref()?;
-        let name = unused_name(&format!("eksfix-{fix}"), |name| taken.contains_key(name));
+        let name = unused_name(&format!("eksfix-{fix}"), "-", |name| taken.contains_key(name));
         steps.push("add an inline policy with the missing actions".into());
         items.push(Item::InlinePolicy { principal, name, document: Policy::of(statements) });
     }
@@ -82,11 +82,6 @@ fn statements_for(actions: &[Action]) -> Vec<Value> {
     };
     let by_resource = actions.iter().map(|action| (resource(action), action.0)).into_group_map();
     by_resource.into_iter().sorted().map(|(resource, actions)| allow(&actions, &[resource])).collect()
-}
-
-pub fn unused_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (2..).map(|number| format!("{wanted}{number}"));
-    [wanted.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
 fn overruled(role: &Arn, holder: &str, barrier: &Barrier, actions: &[&str]) -> Finding {

@@ -2,12 +2,11 @@
 
 use itertools::Itertools;
 
-use super::grants::unused_name;
 use super::{Context, Finding};
 use crate::analysis::iam::Verdict;
 use crate::analysis::trust::Trustee;
 use crate::change::Item;
-use crate::formats::text::listed;
+use crate::formats::text::{listed, unused_name};
 use crate::world::*;
 
 pub fn absence(cx: &Context, role: &Arn, holder: &str) -> Seen<Option<Finding>> {
@@ -39,7 +38,7 @@ pub fn distrust(cx: &Context, role: &Arn, holder: &str, trustee: Trustee, fix: &
     }
     let mut statement = trustee.statement(world, &missing)?;
     let is_taken = |sid: &str| trust.statements().iter().any(|other| other["Sid"] == sid);
-    statement["Sid"] = unused_name(statement["Sid"].as_str().unwrap_or_default(), is_taken).into();
+    statement["Sid"] = unused_name(statement["Sid"].as_str().unwrap_or_default(), "", is_taken).into();
     let evidence = format!("No statement of its trust policy allows {} to {who}.", listed(missing));
     let title = format!("add a statement for {who} to the trust policy of {name}");
     Ok(Some(finding.evidence(evidence).fix(fix, title, [Item::Statement { role: role.principal(), statement }])))

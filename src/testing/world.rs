@@ -219,7 +219,11 @@ impl World {
             role: Ok(None),
             instance_types: vec!["m5.large".into()],
             launch: Ok(launch),
-            scaling: Some(Scaling { name: name.into(), tags: [(self.scope.cluster_tag(), "owned".into())].into() }),
+            scaling: Some(Scaling {
+                name: name.into(),
+                tags: [(self.scope.cluster_tag(), "owned".into())].into(),
+                ..Scaling::default()
+            }),
             ..Group::new(name, GroupKind::SelfManaged, Life::Live)
         });
         self.groups.last_mut().unwrap()

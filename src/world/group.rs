@@ -127,11 +127,13 @@ impl Default for Launch {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scaling {
     pub name: String,
     /// The tags that instances inherit.
     pub tags: Tags,
+    /// The keys of those that they do not.
+    pub kept_tags: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -126,6 +126,13 @@ impl Principal {
     }
 }
 
+impl ClusterName {
+    pub fn is_valid(&self) -> bool {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        self.0.len() <= 100 && self.0.starts_with(|c: char| c.is_ascii_alphanumeric()) && self.0.bytes().all(is_allowed)
+    }
+}
+
 impl Region {
     pub fn is_china(&self) -> bool {
         self.0.starts_with("cn-")

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod compute;
+mod filter;
 mod gap;
 mod group;
 mod history;
@@ -17,7 +18,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{cluster::*, compute::*, gap::*, group::*, history::*, iam::*, ids::*, kubernetes::*, network::*, owner::*};
+pub use self::{
+    cluster::*, compute::*, filter::*, gap::*, group::*, history::*, iam::*, ids::*, kubernetes::*, network::*, owner::*,
+};
 
 pub type Tags = BTreeMap<String, String>;
 

@@ -2,6 +2,7 @@
 
 mod egress;
 mod filter;
+mod service;
 #[cfg(test)]
 mod tests;
 mod trace;

@@ -4,7 +4,6 @@ use ipnet::IpNet;
 
 use super::filter::{self, Remote};
 use super::*;
-use crate::analysis::iam::{self, Caller, Facts, Request, UNKNOWN, Verdict};
 
 pub const HTTPS: Traffic = Traffic::tcp(443, 443);
 /// The ports that replies come back to.
@@ -34,7 +33,7 @@ pub struct Walk<'a> {
     pub any: IpNet,
     pub hops: Vec<String>,
     /// A hop that could not be judged. The walk goes on, because a later one may block for certain.
-    doubt: Option<Gap>,
+    pub doubt: Option<Gap>,
 }
 
 pub fn trace(world: &World, origin: &Origin, flow: Flow) -> Trace {
@@ -73,11 +72,11 @@ impl<'a> Walk<'a> {
         Trace { hops: self.hops, outcome }
     }
 
-    fn attempt(&self, steps: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Trace {
+    pub fn attempt(&self, steps: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Trace {
         Self { hops: self.hops.clone(), doubt: self.doubt.clone(), ..*self }.run(steps)
     }
 
-    fn adopt(&mut self, trace: Trace) -> Result<(), Stop> {
+    pub fn adopt(&mut self, trace: Trace) -> Result<(), Stop> {
         self.hops = trace.hops;
         match trace.outcome {
             Outcome::Passes => Ok(()),
@@ -112,7 +111,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Whether the nodes use Amazon's resolver. None where their servers may or may not forward to it.
-    fn amazon_dns(&self) -> Seen<Option<bool>> {
+    pub fn amazon_dns(&self) -> Seen<Option<bool>> {
         let vpc = self.network.vpc.as_ref()?;
         let on = *vpc.dns_support.as_ref()? && *vpc.dns_hostnames.as_ref()?;
         let custom = vpc.dhcp.as_ref()?.as_ref().is_some_and(|dhcp| !dhcp.other_servers.is_empty());
@@ -214,7 +213,11 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn any_subnet(&mut self, subnets: &[SubnetId], steps: impl Fn(&mut Self, &SubnetId) -> Result<(), Stop>) -> Result<(), Stop> {
+    pub fn any_subnet(
+        &mut self,
+        subnets: &[SubnetId],
+        steps: impl Fn(&mut Self, &SubnetId) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
         let nearest_first =
             subnets.iter().filter(|it| **it == self.origin.subnet).chain(subnets.iter().filter(|it| **it != self.origin.subnet));
         let trace = best(nearest_first.map(|subnet| self.attempt(|walk| steps(walk, subnet))));
@@ -228,7 +231,7 @@ impl<'a> Walk<'a> {
     }
 
     /// A flow that stays in the VPC.
-    fn inside(&mut self, client: End, server: End, traffic: Traffic, replies: Traffic) -> Result<(), Stop> {
+    pub fn inside(&mut self, client: End, server: End, traffic: Traffic, replies: Traffic) -> Result<(), Stop> {
         let remote = |(subnet, groups): End<'_>| Ok::<_, Gap>((self.range_of(subnet)?, groups.clone().unwrap_or_default()));
         let ((client_range, client_groups), (server_range, server_groups)) = (remote(client)?, remote(server)?);
         let to_client = Remote::Inside { range: client_range, groups: &client_groups };
@@ -262,93 +265,6 @@ impl<'a> Walk<'a> {
         {
             Some(route) => Err(Gap::hidden(format!("{table} sends traffic for {range} through {}: check its rules", route.via))),
             None => Ok(None),
-        }
-    }
-
-    fn service(&mut self, service: &'static str) -> Result<(), Stop> {
-        let all = self.network.endpoints.as_ref().inspect_err(|gap| self.doubt = Some((*gap).clone()));
-        let own = || all.iter().copied().flatten().filter(|(_, endpoint)| endpoint.service == service);
-        let (table, _) = self.network.table_of(&self.origin.subnet)?;
-        let private_dns = own().find(|(_, endpoint)| !endpoint.gateway && endpoint.private_dns);
-        if let Some((id, endpoint)) = own().find(|(_, endpoint)| endpoint.gateway && endpoint.route_tables.contains(table)) {
-            self.leave_subnet(Some(service))?;
-            self.hops.extend([table.to_string(), id.to_string()]);
-            return self.pass(self.endpoint_policy(id, endpoint, service));
-        } else if let Some((id, endpoint)) = private_dns
-            && self.amazon_dns()? != Some(false)
-        {
-            let (node, groups) = ((&self.origin.subnet, &self.origin.security_groups), Ok(endpoint.security_groups.clone()));
-            self.any_subnet(&endpoint.subnets, |walk, subnet| walk.inside(node, (subnet, &groups), HTTPS, walk.client_ports()))?;
-            self.hops.push(id.to_string());
-            return self.pass(self.endpoint_policy(id, endpoint, service));
-        }
-        let direct = self.attempt(|walk| walk.internet(Some(service)).map(drop));
-        if matches!(direct.outcome, Outcome::Blocked(_)) {
-            // An endpoint that cannot be listed may carry the flow.
-            all?;
-        }
-        if !matches!(direct.outcome, Outcome::Blocked(Block::NoWayOut { dead: None, .. })) {
-            return self.adopt(direct);
-        }
-        let block = match own().max_by_key(|(_, endpoint)| endpoint.gateway) {
-            _ if private_dns.is_some() => Block::DnsHostnamesOff,
-            Some((id, endpoint)) if endpoint.gateway => Block::EndpointNotOnTable(id.clone(), table.clone()),
-            Some((id, _)) => Block::EndpointWithoutDns(id.clone()),
-            None if let Some(gap) = self.shared_endpoints()? => return Err(gap.into()),
-            None if self.relies_on_endpoints() => Block::EndpointMissing(service),
-            None => return self.adopt(direct),
-        };
-        self.hops = direct.hops;
-        Err(blocked(block))
-    }
-
-    /// Organisations often keep their endpoints in one VPC, behind a transit gateway.
-    fn shared_endpoints(&self) -> Seen<Option<Gap>> {
-        let (table, routes) = self.network.table_of(&self.origin.subnet)?;
-        let transit = routes.routes.as_ref()?.iter().find(|route| matches!(route.via, Hop::Transit(_)) && !route.blackhole);
-        let private = self.world.cluster()?.endpoint.as_ref()?.private;
-        Ok(transit.filter(|_| private).map(|route| {
-            Gap::hidden(format!(
-                "{table} has no default route, but {} may lead to shared VPC endpoints: check that it does",
-                route.via
-            ))
-        }))
-    }
-
-    /// Whether someone set the VPC up to do without the internet.
-    fn relies_on_endpoints(&self) -> bool {
-        let for_nodes =
-            |endpoint: &VpcEndpoint| matches!(endpoint.service.as_str(), "ec2" | "ecr.api" | "ecr.dkr" | "sts" | "eks-auth");
-        let private = self.world.cluster().is_ok_and(|cluster| cluster.endpoint.as_ref().is_ok_and(|endpoint| endpoint.private));
-        private && self.network.endpoints.iter().flatten().any(|(_, endpoint)| for_nodes(endpoint))
-    }
-
-    fn endpoint_policy(&self, id: &EndpointId, endpoint: &VpcEndpoint, service: &str) -> Seen<Option<Block>> {
-        let Some(policy) = &endpoint.policy else { return Ok(None) };
-        let (region, partition) = (&self.world.scope.region, self.world.scope.region.partition());
-        let (action, resource) = match service {
-            "s3" => ("s3:GetObject", format!("arn:{partition}:s3:::prod-{region}-starport-layer-bucket/{UNKNOWN}")),
-            "ec2" => ("ec2:DescribeInstances", "*".into()),
-            "ecr.api" => ("ecr:GetAuthorizationToken", "*".into()),
-            "ecr.dkr" => ("ecr:BatchGetImage", format!("arn:{partition}:ecr:{region}:{UNKNOWN}:repository/{UNKNOWN}")),
-            "sts" => ("sts:AssumeRoleWithWebIdentity", UNKNOWN.into()),
-            "eks" => ("eks:DescribeCluster", UNKNOWN.into()),
-            _ => ("eks-auth:AssumeRoleForPodIdentity", UNKNOWN.into()),
-        };
-        let role = self.origin.role.as_ref().filter(|_| !matches!(service, "s3" | "sts"));
-        let names = role
-            .map(|role| [role.to_string(), role.account().to_string(), format!("arn:{partition}:iam::{}:root", role.account())]);
-        let identity = role.and_then(|role| self.world.iam.identities.existing(&role.principal()).ok());
-        let facts = identity.map_or_else(Facts::new, |identity| iam::facts_of(self.world, identity));
-        let caller = names.as_ref().map_or(Caller::Unknown, |names| Caller::Aws(names));
-        match iam::decide_by(
-            policy,
-            &format!("the policy of {id}"),
-            &Request { action, resource: &resource, caller, facts: &facts },
-        ) {
-            Verdict::Allowed => Ok(None),
-            Verdict::Perhaps(why) => Err(Gap::hidden(why)),
-            _ => Ok(Some(Block::EndpointPolicy(id.clone(), action))),
         }
     }
 }

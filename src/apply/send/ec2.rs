@@ -83,8 +83,11 @@ impl Request<'_> {
                 Ok(id_of(&reply))
             }
             Item::VpcEndpoint { vpc, endpoint, .. } => {
-                let request =
-                    ec2.create_vpc_endpoint().vpc_id(vpc.as_str()).service_name(endpoint.service_name(&self.aws.region));
+                let request = ec2
+                    .create_vpc_endpoint()
+                    .client_token(uuid::Uuid::new_v4())
+                    .vpc_id(vpc.as_str())
+                    .service_name(endpoint.service_name(&self.aws.region));
                 let request = if endpoint.gateway {
                     request.vpc_endpoint_type(sdk::VpcEndpointType::Gateway).set_route_table_ids(texts(&endpoint.route_tables))
                 } else {

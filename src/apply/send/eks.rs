@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use aws_sdk_eks::types::{AccessScope, AccessScopeType, ResolveConflicts, UpdateStatus, VpcConfigRequest};
+use anyhow::{Result, bail};
+use aws_sdk_eks::types::{AccessScope, AccessScopeType, AddonStatus, ResolveConflicts, UpdateStatus, VpcConfigRequest};
 use itertools::Itertools;
 
-use super::{Request, Sent, id_of, no_call_for};
+use super::{Pauses, Request, Sent, id_of, no_call_for};
 use crate::change::Item;
 use crate::world::*;
 
@@ -45,6 +45,29 @@ impl Request<'_> {
         };
         self.wait_for("the cluster update, which takes some minutes", Duration::from_mins(45), is_done).await?;
         Ok(Sent::Done(vec![id_of(&reply)]))
+    }
+
+    /// It may stay CREATING until there are nodes to run on, so only an early failure is waited for.
+    async fn install(&self, name: &str) -> Result<String> {
+        let (eks, cluster) = (&self.aws.eks, self.now.scope.cluster.as_str());
+        // Leftovers of an earlier install are someone's settings, and are not overwritten.
+        let request = eks.create_addon().cluster_name(cluster).addon_name(name).resolve_conflicts(ResolveConflicts::None);
+        let (request_id, mut pauses) =
+            (self.call("eks:CreateAddon", request.send()).await?, Pauses::within(Duration::from_mins(2)));
+        while pauses.wait().await {
+            let reply =
+                self.aws.call("eks:DescribeAddon", eks.describe_addon().cluster_name(cluster).addon_name(name).send()).await.ok();
+            let addon = reply.and_then(|reply| reply.addon);
+            let issues = addon.iter().flat_map(|addon| addon.health()).flat_map(|health| health.issues());
+            match addon.as_ref().and_then(|addon| addon.status()) {
+                Some(AddonStatus::Creating) => (self.status)(format!("waiting for the add-on {name}")),
+                Some(AddonStatus::CreateFailed) => {
+                    bail!("the add-on {name} failed: {}", issues.filter_map(|issue| issue.message()).join("; "))
+                }
+                _ => break,
+            }
+        }
+        Ok(request_id)
     }
 
     pub(super) async fn in_eks(&self, item: &Item, there: bool) -> Result<String> {
@@ -88,14 +111,7 @@ impl Request<'_> {
                     .policy_arn(policy.as_str());
                 self.call("eks:DisassociateAccessPolicy", request.send()).await
             }
-            // Leftovers of an earlier install keep their settings.
-            Item::Addon { name } if there => {
-                self.call(
-                    "eks:CreateAddon",
-                    eks.create_addon().cluster_name(cluster).addon_name(name).resolve_conflicts(ResolveConflicts::None).send(),
-                )
-                .await
-            }
+            Item::Addon { name } if there => self.install(name).await,
             Item::Addon { name } => {
                 self.call("eks:DeleteAddon", eks.delete_addon().cluster_name(cluster).addon_name(name).send()).await
             }

@@ -84,7 +84,7 @@ impl Request<'_> {
         (self.status)(format!("waiting for {what}"));
         let mut pauses = Pauses::within(limit);
         while pauses.wait().await {
-            if is_done().await? {
+            if is_done().await.map_err(|gap| anyhow::anyhow!("while waiting for {what}: {gap}"))? {
                 return Ok(());
             }
         }

@@ -46,7 +46,6 @@ pub fn subnet(found: &sdk::Subnet) -> Subnet {
         found.block_public_access_states().and_then(|states| states.internet_gateway_block_mode()).map(|mode| mode.as_str());
     Subnet {
         zone: found.availability_zone().map(Zone::from),
-        zone_id: found.availability_zone_id.clone(),
         cidrs: [found.cidr_block()].into_iter().chain(ipv6).filter_map(net).collect(),
         free_addresses: found.available_ip_address_count().and_then(|count| count.try_into().ok()),
         public_addresses: found.map_public_ip_on_launch() == Some(true),

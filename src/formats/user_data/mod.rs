@@ -12,7 +12,7 @@ use flate2::read::GzDecoder;
 use sha2::{Digest, Sha256};
 
 use super::text::regex;
-use crate::world::{Family, Flaw, Form, Gap, Given, Seen, UserData};
+use crate::world::{ClusterName, Family, Flaw, Form, Gap, Given, Seen, UserData};
 
 /// EC2 takes 16 KB, which real scripts do not compress to a sixtieth of.
 const MAX_BYTES: u64 = 1 << 20;
@@ -57,7 +57,7 @@ fn given(value: Option<&str>, keep: impl FnOnce(&str) -> Option<String>) -> Give
 }
 
 fn cluster_name(value: &str) -> Option<String> {
-    regex!(r"^[0-9A-Za-z][\w-]{0,99}$").is_match(value).then(|| value.to_owned())
+    ClusterName::from(value).is_valid().then(|| value.to_owned())
 }
 
 /// The keys in `--node-labels=a=1,b=2`.

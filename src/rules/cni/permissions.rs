@@ -67,6 +67,19 @@ mod tests {
     }
 
     #[test]
+    fn ipv6_needs_subnet_discovery_only_from_1_22() {
+        let mut world = on_ipv6();
+        world.detach("workers", CNI);
+        world.detach("workers", crate::formats::managed_policies::WORKER);
+        let actions = ["ec2:AssignIpv6*", "ec2:DescribeInstance*", "ec2:*Tags", "ec2:DescribeNetworkInterfaces"];
+        world.inline("workers", "ipv6", crate::formats::policy::allow(&actions, &["*"]));
+        quiet(&world);
+        world.daemons().get_mut("aws-node").unwrap().image =
+            Some("1.dkr.ecr.eu-west-1.amazonaws.com/amazon-k8s-cni:v1.22.2".into());
+        assert!(cleared(&world, &RULE).diff.contains("ec2:DescribeSubnets"));
+    }
+
+    #[test]
     fn ipv6_gets_an_inline_policy() {
         let fix = cleared(&on_ipv6(), &RULE);
         assert!(fix.diff.contains("ec2:AssignIpv6Addresses") && !fix.diff.contains("ec2:CreateNetworkInterface"), "{}", fix.diff);

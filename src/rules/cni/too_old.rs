@@ -18,9 +18,10 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
     if !cni::uses_vpc_cni(world, group) || boot::family(world, group) != Some(Family::Al2023) {
         return Ok(Vec::new());
     }
-    let of_addon = world.access.addons.as_ref().ok().and_then(|addons| addons.get("vpc-cni")?.version);
-    let running =
-        cni::aws_node(world).map(|daemon| daemon.and_then(Daemon::version)).or_else(|gap| of_addon.map(Some).ok_or(gap))?;
+    let running = cni::version(world);
+    if running.is_none() {
+        cni::aws_node(world)?;
+    }
     let finding = |version| {
         let command = format!(
             "aws eks update-addon --cluster-name {} --addon-name vpc-cni --addon-version VERSION",
@@ -29,7 +30,7 @@ fn check(cx: &Context, group: &Group) -> Seen<Vec<Finding>> {
         Finding::error("aws-node", format!("VPC CNI {version} is too old for Amazon Linux 2023"))
             .advice(format!("Upgrade it to {FIRST_FOR_AL2023} or later, one minor version at a time: `{command}`."))
     };
-    Ok(Vec::from_iter(running.or(of_addon).filter(|version| *version < FIRST_FOR_AL2023).map(finding)))
+    Ok(Vec::from_iter(running.filter(|version| *version < FIRST_FOR_AL2023).map(finding)))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::caller_permissions::{Evidence, Subject};
+use super::evidence::{Evidence, Subject};
 use super::quoting;
 use crate::analysis::caller;
 use crate::analysis::iam::Verdict;

@@ -4,13 +4,13 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
+use super::evidence::{Evidence, Subject};
 use super::quoting;
 use crate::analysis::caller::{self, Call};
-use crate::analysis::health;
-use crate::analysis::iam::{Permissions, UNKNOWN, Verdict};
+use crate::analysis::iam::{UNKNOWN, Verdict};
 use crate::change::Item;
-use crate::formats::text::{listed, some_of};
-use crate::formats::{log, policy};
+use crate::formats::policy;
+use crate::formats::text::{listed, some_of, unused_name};
 use crate::rules::{Check, Context, Finding, Rule, Stage};
 use crate::world::*;
 
@@ -23,76 +23,6 @@ pub const RULE: Rule = Rule {
         widens the caller's rights, so the fix is always risky. The caller is `--caller`, else the one that the log names, else you.",
     check: Check::Cluster(|context| Evidence::weigh(context, check)),
 };
-
-/// The caller, and its policies if they can be read.
-pub struct Subject<'w> {
-    arn: Option<&'w Arn>,
-    pub name: String,
-    pub permissions: Seen<Permissions<'w>>,
-}
-
-impl<'w> Subject<'w> {
-    pub fn of(world: &'w World) -> Self {
-        let arn = world.history.caller.as_ref();
-        let unreadable = || Gap::hidden("the caller is no role or user of this account; name one with --caller").optional();
-        let permissions = caller::readable(world).ok_or_else(unreadable).and_then(|caller| Permissions::of(world, &caller));
-        // Whoever runs eksfix stands in for an unknown caller only if it could have started the creation at all.
-        let is_assumed = !world.history.caller_named && log::refused_caller(&world.history.failures).is_none();
-        let needs_stacks =
-            world.history.tool != Some(Tool::Terraform) && world.history.failures.iter().any(|it| it.resource.is_some());
-        let could_not_start =
-            |it: &Permissions| it.decide("cloudformation:CreateStack", &UNKNOWN.to_string()) == Ok(Verdict::NotGranted);
-        if is_assumed && needs_stacks && permissions.as_ref().is_ok_and(could_not_start) {
-            let gap = Gap::hidden("you may not create stacks, so someone else ran the creation; name them with --caller");
-            return Self { arn: None, name: "the caller".into(), permissions: Err(gap) };
-        }
-        Self { arn, name: arn.map_or("the caller".into(), |arn| arn.principal().to_string()), permissions }
-    }
-
-    pub fn is(&self, denial: &Denial) -> bool {
-        denial.principal.as_ref().is_none_or(|arn| Some(arn.without_path()) == self.arn.map(Arn::without_path))
-    }
-}
-
-/// The failures that a lack of permissions can have caused.
-pub struct Evidence<'w> {
-    failures: Vec<&'w Failure>,
-    pub denials: Vec<(&'w Failure, &'w Denial)>,
-    /// They name no group, and some group has Ready nodes, so someone may have finished the job.
-    may_be_over: bool,
-}
-
-impl<'w> Evidence<'w> {
-    fn of(world: &'w World) -> Self {
-        let failures = health::standing_failures(world).filter(|failure| caller::may_be_to_blame(failure)).collect_vec();
-        let unplaced =
-            world.history.failures.iter().filter(|failure| failure.group.is_none() && caller::may_be_to_blame(failure));
-        let may_be_over = failures.is_empty() && unplaced.clone().next().is_some();
-        let failures = if may_be_over { unplaced.collect() } else { failures };
-        let denials = failures.iter().flat_map(|failure| failure.denied.iter().map(move |denial| (*failure, denial))).collect();
-        Self { failures, denials, may_be_over }
-    }
-
-    /// Runs a check of the caller if the user named one, or a failure points at it.
-    pub fn weigh(context: &Context<'w>, check: fn(&Context, &Evidence) -> Vec<Finding>) -> Seen<Vec<Finding>> {
-        let evidence = Self::of(context.world);
-        let is_asked = context.world.history.caller_named || !evidence.failures.is_empty();
-        let findings = if is_asked { check(context, &evidence) } else { Vec::new() };
-        Ok(findings.into_iter().map(|finding| finding.warning_if(evidence.may_be_over)).collect())
-    }
-
-    /// Whether the lack of these actions accounts for a failure, or stops a cluster that is yet to be tried.
-    pub fn is_explained_by(&self, world: &World, actions: &[String]) -> bool {
-        let explains = |failure: &&Failure| {
-            if caller::is_unread_attribute(failure) {
-                actions.iter().any(|action| action == "iam:GetRole")
-            } else {
-                failure.denied.is_empty()
-            }
-        };
-        self.failures.iter().any(explains) || (world.history.failures.is_empty() && (world.cluster == Ok(None) || world.scope.is_planned()))
-    }
-}
 
 fn check(context: &Context, evidence: &Evidence) -> Vec<Finding> {
     let world = context.world;
@@ -155,8 +85,7 @@ fn inline<'w>(world: &'w World, principal: &Principal) -> Option<&'w BTreeMap<St
 
 /// An earlier fix keeps its policy.
 fn free_name(world: &World, principal: &Principal) -> String {
-    let names = (1..).map(|count| if count == 1 { policy_name(world) } else { format!("{}-{count}", policy_name(world)) });
-    names.into_iter().find(|name| inline(world, principal).is_none_or(|taken| !taken.contains_key(name))).unwrap_or_default()
+    unused_name(&policy_name(world), "-", |name| inline(world, principal).is_some_and(|taken| taken.contains_key(name)))
 }
 
 /// Whether a fix of this rule grants it, under a condition that it chose to fit.

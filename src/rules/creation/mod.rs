@@ -4,6 +4,7 @@ mod allow_list;
 mod caller_barred;
 mod caller_permissions;
 mod credentials;
+mod evidence;
 mod name_taken;
 mod node_log;
 mod quota;

@@ -47,6 +47,11 @@ mod tests {
     }
 
     #[test]
+    fn another_failure_of_the_service_is_not_blamed_on_it() {
+        crate::rules::creation::blames_nothing(&refused("Amazon EKS Nodegroups was unable to finish the request"));
+    }
+
+    #[test]
     fn a_missing_permission_is_the_callers() {
         let message = "Failed to create service linked role: X due to missing permissions for 'iam:CreateServiceLinkedRole'";
         fires(&refused(message), &caller_permissions::RULE);

@@ -42,6 +42,21 @@ mod tests {
     }
 
     #[test]
+    fn fargate_needs_only_its_own_policy_in_every_partition() {
+        for (region, partition) in [("cn-north-1", "aws-cn"), ("us-gov-west-1", "aws-us-gov")] {
+            let mut world = healthy_in(region);
+            let role = world.add_role("pods", "eks-fargate-pods.amazonaws.com", &[FARGATE]);
+            world.cluster_mut().unwrap().authentication = Authentication::Api;
+            world.add(crate::change::Item::node_entry(&role, EntryKind::FargateLinux));
+            let (role, launch) = (Ok(Some(role)), Ok(Launch::default()));
+            world.groups[0] = Group { kind: GroupKind::Fargate, role, launch, scaling: None, ..world.groups[0].clone() };
+            quiet(&world);
+            world.detach("pods", FARGATE);
+            assert!(cleared(&world, &RULE).diff.contains(&format!("+policy arn:{partition}:iam::aws:policy/{FARGATE}")));
+        }
+    }
+
+    #[test]
     fn a_bare_role_is_one_finding() {
         let mut world = healthy();
         world.role("workers").attached = Ok(Vec::new());

@@ -74,6 +74,14 @@ mod tests {
     }
 
     #[test]
+    fn of_two_identical_entries_the_last_tells_whether_the_fix_is_in_place() {
+        let mut world = mapped(|mapping| mapping.groups.clear(), false);
+        world.add(Item::Mapping { mapping: Mapping { groups: Vec::new(), ..node_mapping(&world.role_arn("workers")) } });
+        let fix = cleared(&world, &RULE);
+        assert_eq!(fix.changes[0].state(&after(&world, [&fix])), Ok(crate::change::State::InPlace));
+    }
+
+    #[test]
     fn a_later_duplicate_wins() {
         let world = mapped(|mapping| mapping.groups = vec!["viewers".into()], true);
         assert!(said(&fires(&world, &RULE)).contains("2 entries"));

@@ -26,6 +26,7 @@ mod tests {
     #[test]
     fn it_is_an_error_only_for_a_failing_group() {
         let mut world = healthy();
+        quiet(&world);
         world.vpc().dns_hostnames = Ok(false);
         warns(&world, &RULE);
         world.workers().start(1, false);

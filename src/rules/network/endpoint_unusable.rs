@@ -1,3 +1,4 @@
+use super::ways_out::missing_dns;
 use crate::analysis::path::Block;
 use crate::change::Item;
 use crate::rules::*;
@@ -16,7 +17,7 @@ fn check(cx: &Context, blocked: &Blocked) -> Seen<Option<Finding>> {
         Block::EndpointWithoutDns(id) => Finding::error(id, format!("the VPC endpoint {id} has private DNS off")).fix(
             "private-dns",
             "turn on its private DNS",
-            [Item::PrivateDns { endpoint: id.clone() }],
+            missing_dns(&cx.world.network)?.into_iter().chain([Item::PrivateDns { endpoint: id.clone() }]),
         ),
         Block::EndpointNotOnTable(id, table) => {
             Finding::error(id, format!("the gateway endpoint {id} does not serve the nodes' route table")).fix(
@@ -56,6 +57,14 @@ mod tests {
     fn dns_and_tables_are_mended() {
         assert_eq!(cleared(&edited("ec2", |endpoint| endpoint.private_dns = false), &RULE).id, "private-dns:vpce-ec2");
         assert_eq!(cleared(&edited("s3", |endpoint| endpoint.route_tables.clear()), &RULE).id, "endpoint-table:vpce-s3");
+    }
+
+    #[test]
+    fn hostnames_are_turned_on_before_private_dns() {
+        let mut world = edited("ec2", |endpoint| endpoint.private_dns = false);
+        world.network.endpoints.as_mut().unwrap().values_mut().for_each(|endpoint| endpoint.private_dns = false);
+        (world.vpc().dns_hostnames, world.endpoint().public) = (Ok(false), false);
+        assert_eq!(planned(&world).fixes().next().unwrap().changes[0].after, Some(Item::DnsHostnames { vpc: "vpc-1".into() }));
     }
 
     #[test]

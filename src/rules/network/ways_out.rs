@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use crate::analysis::path::{Flow, reaches_internet_gateway};
 use crate::change::{Change, Item};
-use crate::formats::text::listed;
-use crate::rules::grants::unused_name;
+use crate::formats::text::{listed, unused_name};
+
 use crate::rules::*;
 
 pub fn set_default_route(table: &RouteTableId, dead: Option<&Route>, via: Hop) -> Change {
@@ -57,7 +57,7 @@ pub fn offer_nat(
     let Some(home) = public.min_by_key(|other| is_elsewhere(other)) else {
         return Ok(finding.advice("The VPC has no public subnet to hold a NAT gateway. Add one with a route to an internet gateway, or use VPC endpoints."));
     };
-    let name = unused_name("eksfix", |name| {
+    let name = unused_name("eksfix", "_", |name| {
         network.nat_gateways.iter().flatten().any(|(id, _)| *id == NatId::symbol(format!("aws_nat_gateway.{name}")))
     });
     let (id, allocation) = (NatId::symbol(format!("aws_nat_gateway.{name}")), AllocationId::symbol(format!("aws_eip.{name}")));
@@ -71,6 +71,16 @@ pub fn offer_nat(
     ];
     let title = format!("create a NAT gateway in {home}, and send the default route of {table} to it");
     Ok(finding.evidence("The VPC has no NAT gateway that can be used.").fix_with("new-nat", title, changes))
+}
+
+/// EC2 refuses private DNS until both of these are on.
+pub fn missing_dns(network: &Network) -> Seen<Vec<Item>> {
+    let vpc = network.vpc.as_ref()?;
+    let attributes = [
+        (&vpc.dns_support, Item::DnsSupport { vpc: vpc.id.clone() }),
+        (&vpc.dns_hostnames, Item::DnsHostnames { vpc: vpc.id.clone() }),
+    ];
+    Ok(attributes.into_iter().filter_map(|(is_on, item)| (*is_on == Ok(false)).then_some(item)).collect())
 }
 
 /// Creates an endpoint for each service among the blocked flows.
@@ -112,5 +122,6 @@ pub fn offer_endpoints(finding: Finding, world: &World, blocked: &Blocked) -> Se
     } else {
         "create the missing VPC endpoints".into()
     };
-    Ok(finding.fix("vpc-endpoints", title, services.iter().map(item)))
+    let first = if services == ["s3"] { Vec::new() } else { missing_dns(network)? };
+    Ok(finding.fix("vpc-endpoints", title, first.into_iter().chain(services.iter().map(item))))
 }

@@ -87,7 +87,7 @@ fn self_managed(resource: Resource, world: &World) -> Group {
     let overrides = resource.blocks("mixed_instances_policy.0.launch_template.0.override").unwrap_or_default();
     group.instance_types =
         overrides.iter().filter_map(|at| resource.text(&format!("{at}instance_type"))).map(Into::into).collect();
-    group.scaling = inherited_tags(resource).map(|tags| Scaling { name: resource.address.clone(), tags });
+    group.scaling = inherited_tags(resource).map(|tags| Scaling { name: resource.address.clone(), tags, ..Scaling::default() });
     launch_from(template(resource), &mut group);
     group
 }

@@ -96,7 +96,6 @@ fn subnets(within: &Within, network: &mut Network) {
         let subnet = all.entry(resource.id(&SUBNET)).or_default();
         *subnet = Subnet {
             zone: resource.text("availability_zone").map(Zone::from),
-            zone_id: resource.text("availability_zone_id").map(str::to_owned),
             cidrs: ranges.collect(),
             public_addresses: resource.flag("map_public_ip_on_launch", false) != Ok(false),
             ipv6_addresses: resource.flag("assign_ipv6_address_on_creation", false) != Ok(false),

@@ -217,7 +217,9 @@ impl Editor<'_> {
     }
 
     fn default_policies(&self, group: &Path) -> Vec<Arn> {
-        let has_cni = self.document.data["iam"]["withOIDC"] != true;
+        // On a cluster that exists, eksctl leaves the policy out only if aws-node has a role.
+        let has_own_role = self.world.scope.is_planned() || matches!(cni::credentials(self.world), Ok(Credentials::Irsa(_)));
+        let has_cni = self.document.data["iam"]["withOIDC"] != true || !has_own_role;
         let names = [WORKER, PULL, SSM];
         let mut policies =
             names.into_iter().chain(has_cni.then_some(CNI)).map(|name| self.world.scope.managed_policy(name)).collect_vec();

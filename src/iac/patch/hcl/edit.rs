@@ -132,11 +132,11 @@ impl Text {
     }
 
     pub(super) fn line_start(&self, offset: usize) -> usize {
-        self.source[..offset].rfind('\n').map_or(0, |newline| newline + 1)
+        crate::formats::text::line_start(&self.source, offset)
     }
 
     fn line_end(&self, offset: usize) -> usize {
-        self.source[offset..].find(['\r', '\n']).map_or(self.source.len(), |length| offset + length)
+        crate::formats::text::line_end(&self.source, offset)
     }
 
     pub(super) fn starts_line(&self, offset: usize) -> bool {

@@ -16,21 +16,12 @@ pub enum Expr {
     Block(Vec<(String, Expr)>),
 }
 
+pub use crate::iac::emit::terraform::hcl::string as quoted;
+
 /// Text as it stands between quotes, where it must not start an interpolation.
 pub fn escaped(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in text.replace("${", "$${").replace("%{", "%%{").chars() {
-        match c {
-            '"' | '\\' => escaped.extend(['\\', c]),
-            _ if c.is_control() => escaped += &format!("\\u{:04x}", u32::from(c)),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
-}
-
-pub fn quoted(text: &str) -> String {
-    format!("\"{}\"", escaped(text))
+    let literal = quoted(text);
+    literal[1..literal.len() - 1].to_owned()
 }
 
 impl Expr {

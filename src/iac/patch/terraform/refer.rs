@@ -104,8 +104,7 @@ impl Editor<'_> {
 }
 
 fn numbered(name: &str, is_free: impl Fn(&str) -> bool) -> String {
-    let mut names = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
-    names.find(|name| is_free(name)).unwrap_or_default()
+    crate::formats::text::unused_name(name, "_", |name| !is_free(name))
 }
 
 /// The index or key, if one is needed, by which a value gives the wanted one.

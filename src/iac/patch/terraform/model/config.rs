@@ -283,7 +283,9 @@ impl Config {
 
     pub fn edited(&self) -> Vec<EditedFile> {
         let is_sensitive = |variable: &Place| variable.get("sensitive").is_some_and(|flag| flag.source() == "true");
-        let sensitive = self.declared(ROOT, "var.").filter(|(_, variable)| is_sensitive(variable));
+        let sensitive = (0..self.modules.len())
+            .flat_map(|module| self.declared(module, "var."))
+            .filter(|(_, variable)| is_sensitive(variable));
         let names: BTreeSet<_> = sensitive.map(|(address, _)| address["var.".len()..].to_owned()).collect();
         let changed = self.files.iter().filter(|file| file.text.source != file.original.text);
         let edited = |file: &Rc<File>| EditedFile {

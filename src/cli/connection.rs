@@ -1,0 +1,64 @@
+//! The flags that say how to reach the account and the cluster.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cloud::{Aws, KubeAccess};
+use crate::formats::text::shell_word;
+use crate::world::Region;
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// The AWS region [default: the log's, else the SDK's]
+    #[arg(long)]
+    pub region: Option<Region>,
+    /// The AWS profile
+    #[arg(long)]
+    pub profile: Option<String>,
+    /// Reach Kubernetes through this kubeconfig, for a tunnel or a proxy
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Reach Kubernetes through this kubeconfig context
+    #[arg(long)]
+    context: Option<String>,
+    /// Leave out the checks that need the Kubernetes API
+    #[arg(long, conflicts_with_all = ["kubeconfig", "context"])]
+    no_kubernetes: bool,
+    /// Print each call that is made
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+impl Connection {
+    /// `usual` is the region to use if the user named none.
+    pub async fn aws(&self, usual: Option<&Region>) -> Result<Aws> {
+        Aws::connect(self.region.as_ref().or(usual), self.profile.as_deref(), self.verbose).await
+    }
+
+    pub fn kube(&self) -> KubeAccess {
+        KubeAccess {
+            off: self.no_kubernetes,
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            ..KubeAccess::default()
+        }
+    }
+
+    /// As they would be typed again, each after a space.
+    pub fn flags(&self) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.display());
+        let named = [
+            flag("region", &self.region),
+            flag("profile", &self.profile),
+            flag("kubeconfig", kubeconfig),
+            flag("context", &self.context),
+        ];
+        named.concat() + if self.no_kubernetes { " --no-kubernetes" } else { "" }
+    }
+}
+
+pub fn flag(name: &str, values: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    values.into_iter().map(|value| format!(" --{name} {}", shell_word(value))).collect()
+}
