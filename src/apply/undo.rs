@@ -85,7 +85,7 @@ pub fn prepare(journal: &Journal, world: &World, only: &[String]) -> Result<Undo
     let fix = Fix {
         id: journal.run.clone(),
         risk: Rating::given(&reasons),
-        title: format!("take back the run {}", journal.run),
+        title: "take back the run".into(),
         reasons: reasons.into_iter().unique().collect(),
         diff: diff.finish(&after)?,
         changes: inverses.iter().map(|(_, change)| change.clone()).collect(),

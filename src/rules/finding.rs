@@ -48,6 +48,9 @@ pub struct Finding {
     pub suspect: bool,
 }
 
+/// Marks where a path ends. Those lines of evidence stand together, first.
+pub const BLOCKED: char = '✗';
+
 /// A way to mend a finding, which the planner has yet to try.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Proposal {
@@ -187,6 +190,7 @@ impl Finding {
         self.groups.extend(other.groups);
         extend_with_new(&mut self.resources, other.resources);
         extend_with_new(&mut self.evidence, other.evidence);
+        self.evidence.sort_by_key(|line| !line.contains(BLOCKED));
         extend_with_new(&mut self.advice, other.advice);
         extend_with_new(&mut self.settings, other.settings);
         // A fix for an error must not grow by what a mere warning wants.

@@ -161,7 +161,7 @@ fn weigh(
 ) -> Finding {
     let (group, subnet) = (blocked.group, &blocked.origin.subnet);
     let flows = listed(blocked.flows.iter().map(Flow::to_string).unique());
-    finding.evidence.insert(0, format!("{} ✗ {flows}", hops.join(" → ")));
+    finding.evidence.insert(0, format!("{} {BLOCKED} {flows}", hops.join(" → ")));
     let open = group.subnets.iter().flatten().filter(|it| !cut_off.contains(&(group.name.clone(), (*it).clone()))).collect_vec();
     if !blocked.flows.iter().any(|flow| flow.stops_joining()) {
         finding.suspect_if(true)

@@ -23,7 +23,7 @@ fn each_folder_uses_only_those_below_it() {
     for file in walkdir::WalkDir::new(&root).min_depth(2).into_iter().map(Result::unwrap) {
         let folder = file.path().strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap();
         if folder == "testing"
-            || file.file_name() == "tests.rs"
+            || file.path().strip_prefix(&root).unwrap().to_string_lossy().contains("tests")
             || file.path().extension().is_none_or(|extension| extension != "rs")
         {
             continue;

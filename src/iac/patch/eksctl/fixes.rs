@@ -217,20 +217,15 @@ impl Editor<'_> {
     }
 
     fn default_policies(&self, group: &Path) -> Vec<Arn> {
-        // On a cluster that exists, eksctl leaves the policy out only if aws-node has a role.
-        let has_own_role = self.world.scope.is_planned() || matches!(cni::credentials(self.world), Ok(Credentials::Irsa(_)));
-        let has_cni = self.document.data["iam"]["withOIDC"] != true || !has_own_role;
-        let names = [WORKER, PULL, SSM];
-        let mut policies =
-            names.into_iter().chain(has_cni.then_some(CNI)).map(|name| self.world.scope.managed_policy(name)).collect_vec();
-        // Older releases attach the wider registry policy, and workloads may rely on it.
         let live = self.world.groups.iter().find(|live| self.document.at(group)["name"] == live.name.as_str());
         let role = live.and_then(|live| self.world.iam.identities.existing(&role_of(self.world, live)?).ok());
-        let mut attached = role.into_iter().flat_map(|role| role.attached.iter().flatten());
-        if let Some(wider) = attached.find(|policy| policy.name() == "AmazonEC2ContainerRegistryReadOnly") {
-            policies[1] = wider.clone();
-        }
-        policies
+        let has =
+            |name: &str| role.into_iter().flat_map(|role| role.attached.iter().flatten()).any(|policy| policy.name() == name);
+        // Older releases attach the wider registry policy, and workloads may rely on it.
+        let registry = Some("AmazonEC2ContainerRegistryReadOnly").filter(|wider| has(wider)).unwrap_or(PULL);
+        // With `withOIDC`, whether eksctl attaches the CNI's depends on its release and on aws-node.
+        let cni = (self.document.data["iam"]["withOIDC"] != true || has(CNI)).then_some(CNI);
+        [WORKER, registry, SSM].into_iter().chain(cni).map(|name| self.world.scope.managed_policy(name)).collect()
     }
 
     fn attach_to_cni(&mut self, role: &Principal, policy: &Arn) -> Placed<Option<String>> {

@@ -18,7 +18,8 @@ fn config(rest: &str) -> Files {
 
 #[test]
 fn a_new_policy_list_restates_the_defaults() {
-    let (world, files) = (healthy(), config("iam: {withOIDC: true}\nnodeGroups:\n  - name: workers\n"));
+    let (mut world, files) = (healthy(), config("iam: {withOIDC: true}\nnodeGroups:\n  - name: workers\n"));
+    world.detach("workers", CNI);
     let changed = files.changed(&world, &[attaching(&world, "workers", CNI)]);
     let names: Vec<_> = changed.lines().filter_map(|line| line.split_once("policy/")).map(|(_, name)| name).collect();
     assert_eq!(names, ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonSSMManagedInstanceCore", CNI]);
