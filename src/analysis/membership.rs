@@ -1,7 +1,8 @@
 //! Who is this role to the cluster? Reads aws-auth and access entries as each authentication mode does.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use itertools::Itertools;
 
@@ -31,8 +32,8 @@ pub fn node_role<'w>(world: &'w World, group: &'w Group) -> Seen<&'w Arn> {
 
 /// The one role that the cluster knows as a node's and that no group uses, if there is exactly one.
 pub fn spare_node_role(world: &World) -> Option<Arn> {
-    let mappings = map_roles(world).ok().and_then(|text| aws_auth::parse(text).ok()).into_iter().flatten();
-    let mapped = mappings.filter(|mapping| mapping.username == DNS_NAME_USER).map(|mapping| mapping.rolearn);
+    let mappings = map_roles(world).ok().and_then(|text| aws_auth::parse(text).ok()).unwrap_or_default();
+    let mapped = mappings.iter().filter(|mapping| mapping.username == DNS_NAME_USER).map(|mapping| mapping.rolearn.clone());
     let entries =
         world.access.entries.known().filter(|(_, entry)| matches!(entry.kind, EntryKind::Ec2Linux | EntryKind::Ec2Windows));
     let used: HashSet<_> =
@@ -89,20 +90,24 @@ pub enum Membership<'a> {
 
 pub struct Directory<'w> {
     world: &'w World,
-    mappings: OnceCell<Seen<Result<Vec<Mapping>, Unparsed>>>,
+    mappings: OnceCell<Seen<Result<Rc<[Mapping]>, Unparsed>>>,
+    /// The positions of each role's entries, by its ARN in lower case.
+    positions: OnceCell<HashMap<String, Vec<usize>>>,
 }
 
 impl<'w> Directory<'w> {
     pub fn new(world: &'w World) -> Self {
-        Self { world, mappings: OnceCell::new() }
+        Self { world, mappings: OnceCell::new(), positions: OnceCell::new() }
     }
 
     /// The role that the group's profile should hold, where the one in it is neither known to the cluster nor fit for a node.
     pub fn displaced_role(&self, group: &Group) -> Option<Arn> {
         let held = node_role(self.world, group).ok().filter(|_| group.role == Ok(None))?;
-        let is_fit = Permissions::of(self.world, &held.principal()).ok()?.decide("ecr:GetAuthorizationToken", "*")
-            != Ok(Verdict::NotGranted);
-        let is_stranger = !is_fit && matches!(self.who_is(held, None), Ok(Membership::Unknown(near)) if near.is_empty());
+        let is_unfit = || {
+            Permissions::of(self.world, &held.principal()).and_then(|it| it.decide("ecr:GetAuthorizationToken", "*"))
+                == Ok(Verdict::NotGranted)
+        };
+        let is_stranger = matches!(self.who_is(held, None), Ok(Membership::Unknown(near)) if near.is_empty()) && is_unfit();
         is_stranger.then(|| spare_node_role(self.world)).flatten()
     }
 
@@ -134,15 +139,15 @@ impl<'w> Directory<'w> {
             Ok(mappings) => mappings,
             Err(unparsed) => return Ok(Membership::Unparsed(unparsed)),
         };
-        let seen_as = role.without_path();
-        let own: Vec<_> = mappings.iter().filter(|it| it.rolearn.as_str().eq_ignore_ascii_case(seen_as.as_str())).collect();
-        if let Some((last, earlier)) = own.split_last() {
-            return Ok(Membership::Mapped(last, earlier.len()));
+        let index = || mappings.iter().map(|it| it.rolearn.as_str().to_ascii_lowercase()).zip(0..).into_group_map();
+        let own = self.positions.get_or_init(index).get(&role.without_path().as_str().to_ascii_lowercase());
+        if let Some((last, earlier)) = own.and_then(|own| own.split_last()) {
+            return Ok(Membership::Mapped(&mappings[*last], earlier.len()));
         }
         let is_meant = |mapping: &&Mapping| {
-            let names = |name: &str| {
-                mapping.rolearn.principal().as_str().split_once('/').is_some_and(|(_, it)| it.trim().eq_ignore_ascii_case(name))
-            };
+            let written = &mapping.rolearn;
+            let session_role = written.resource().strip_prefix("assumed-role/").and_then(|rest| rest.split('/').next());
+            let names = |name: &str| session_role.unwrap_or(written.name()).trim().eq_ignore_ascii_case(name);
             names(role.name()) || profile.is_some_and(|profile| names(profile.as_str()))
         };
         Ok(Membership::Unknown(mappings.iter().filter(is_meant).collect()))

@@ -86,7 +86,7 @@ impl Target {
                 let mappings = aws_auth::parse(data.get(MAP_ROLES).map_or("", String::as_str));
                 let mappings = mappings.map_err(|why| Gap::hidden(format!("aws-auth's mapRoles does not parse at {why}")))?;
                 let containers = present([(true, Item::AwsAuth), (data.contains_key(MAP_ROLES), Item::MapRoles)]);
-                containers.into_iter().chain(mappings.into_iter().map(|mapping| Item::Mapping { mapping })).collect()
+                containers.into_iter().chain(mappings.iter().cloned().map(|mapping| Item::Mapping { mapping })).collect()
             }
             Self::AccessEntry(role) => {
                 let Some(entry) = world.access.entries.get(&role.principal())? else { return Ok(Vec::new()) };

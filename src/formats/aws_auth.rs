@@ -1,5 +1,9 @@
 //! The `mapRoles` text of aws-auth, read as the authenticator reads it and edited in place.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,7 +31,22 @@ pub struct Unparsed {
 }
 
 /// The entries in order. One that names no role has an empty `rolearn`.
-pub fn parse(text: &str) -> Result<Vec<Mapping>, Unparsed> {
+pub fn parse(text: &str) -> Result<Rc<[Mapping]>, Unparsed> {
+    // The planner asks about the text before a fix and the text after it, many times over.
+    const REMEMBERED: usize = 2;
+    thread_local!(static RECENT: RefCell<VecDeque<(String, Rc<[Mapping]>)>> = RefCell::default());
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, mappings)) = recent.iter().find(|(known, _)| known == text) {
+            return Ok(mappings.clone());
+        }
+        let mappings = read(text)?;
+        recent.push_front((text.to_owned(), mappings.clone()));
+        recent.truncate(REMEMBERED);
+        Ok(mappings)
+    })
+}
+
+fn read(text: &str) -> Result<Rc<[Mapping]>, Unparsed> {
     let read = |entry: &Value| {
         let text = |name| field(entry, name).and_then(|(_, value)| value.as_str()).unwrap_or_default();
         let groups = field(entry, "groups").and_then(|(_, groups)| groups.as_array()).into_iter().flatten();
@@ -67,7 +86,12 @@ fn position(text: &str, mapping: &Mapping) -> Result<usize, Uneditable> {
 }
 
 pub fn add(text: &str, mapping: &Mapping) -> Result<String, Uneditable> {
-    yaml_edit::append(blank_if_empty(text), &[], &json!(mapping))
+    let text = blank_if_empty(text);
+    // The editor is slow on a long list, and needs only its last entry, unless that may refer to an anchor.
+    let (head, tail) = text.split_at(text.rfind("\n- ").filter(|_| !text.contains('&')).map_or(0, |newline| newline + 1));
+    let added = head.to_owned() + &yaml_edit::append(tail, &[], &json!(mapping))?;
+    let (before, after) = (parse(text).or(Err(Uneditable))?, parse(&added).or(Err(Uneditable))?);
+    if after.split_last() == Some((mapping, &before)) { Ok(added) } else { Err(Uneditable) }
 }
 
 pub fn remove(text: &str, mapping: &Mapping) -> Result<String, Uneditable> {
@@ -143,13 +167,13 @@ mod tests {
         #[test]
         fn adding_keeps_the_rest_and_removing_restores_it(text in document()) {
             let added = add(&text, &node()).unwrap();
-            prop_assert_eq!(parse(&added).unwrap(), [parse(&text).unwrap(), vec![node()]].concat());
+            prop_assert_eq!(parse(&added).unwrap().to_vec(), [parse(&text).unwrap().to_vec(), vec![node()]].concat());
             prop_assert_eq!(remove(&added, &node()).unwrap(), text);
         }
 
         #[test]
         fn replacing_and_back_is_the_identity(text in document()) {
-            if let Some(old) = parse(&text).unwrap().pop() {
+            if let Some(old) = parse(&text).unwrap().last().cloned() {
                 let new = Mapping { rolearn: old.rolearn.clone(), groups: [old.groups.clone(), node().groups].concat(), ..node() };
                 let edited = replace(&text, &old, &new).unwrap();
                 prop_assert_eq!(edited.matches('#').count(), text.matches('#').count());

@@ -2,6 +2,9 @@
 //!
 //! Each list holds only the actions that a rule asks about.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
 use super::policy::allow;
 use crate::world::{Arn, Id, Policy};
 
@@ -72,8 +75,10 @@ pub fn is_attachable(policy: &Arn) -> bool {
     aws_name(policy).is_some_and(|name| ATTACHABLE.iter().any(|(known, _)| *known == name))
 }
 
-pub fn built_in(policy: &Arn) -> Option<Policy> {
-    let name = aws_name(policy)?;
-    let (_, actions) = ATTACHABLE.iter().chain(COMMON).find(|(known, _)| *known == name)?;
-    Some(Policy::of(vec![allow(&actions.split_whitespace().collect::<Vec<_>>(), &["*"])]))
+pub fn built_in(policy: &Arn) -> Option<&'static Policy> {
+    static DOCUMENTS: LazyLock<BTreeMap<&str, Policy>> = LazyLock::new(|| {
+        let document = |actions: &str| Policy::of(vec![allow(&actions.split_whitespace().collect::<Vec<_>>(), &["*"])]);
+        ATTACHABLE.iter().chain(COMMON).map(|(name, actions)| (*name, document(actions))).collect()
+    });
+    DOCUMENTS.get(aws_name(policy)?)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{Fix, Rating};
-use crate::change::{Change, Diff, Item, Risk, guard};
+use crate::change::{Change, Diff, Item, Risk, Target, guard};
 use crate::rules::{self, Check, Diagnosis, Finding, Proposal, diagnose_around};
 use crate::world::*;
 
@@ -43,10 +43,17 @@ impl Trial {
 
     /// Leaves the World as it was.
     pub fn run(&self, world: &mut World, proposal: &Proposal, created: &BTreeSet<Symbol>) -> Result<Fix, String> {
-        let mut made = Made::default();
+        let (mut made, aws_auth) = (Made::default(), world.kubernetes.aws_auth.clone());
         let outcome =
             self.extend_until_clear(world, proposal, &mut made).and_then(|()| made.diff.finish(world).map_err(|gap| gap.reason));
-        made.changes.iter().rev().try_for_each(|change| change.reversed().simulate(world)).map_err(|gap| gap.reason)?;
+        // Text is put back as it was, which editing it again would not always do.
+        world.kubernetes.aws_auth = aws_auth;
+        made.changes
+            .iter()
+            .rev()
+            .filter(|change| change.target != Target::AwsAuth)
+            .try_for_each(|change| change.reversed().simulate(world))
+            .map_err(|gap| gap.reason)?;
         let Made { changes, reasons, .. } = made;
         let own = changes.iter().flat_map(Change::creates).collect_vec();
         let all_exist = changes.iter().flat_map(Change::symbols).all(|symbol| created.contains(&symbol) || own.contains(&symbol));

@@ -5,7 +5,6 @@ mod statement;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 pub use self::statement::{Caller, Facts, Match, Request, UNKNOWN, allowing, denying, name_of};
@@ -42,10 +41,10 @@ impl std::fmt::Display for Barrier {
 /// Every policy of one role or user.
 pub struct Permissions<'w> {
     identity: &'w Identity,
-    policies: Vec<(&'w str, Cow<'w, Policy>)>,
+    policies: Vec<(&'w str, &'w Policy)>,
     /// A policy that could not be read may grant or deny anything.
     unread: Option<Gap>,
-    boundary: Option<(&'w Arn, Seen<Cow<'w, Policy>>)>,
+    boundary: Option<(&'w Arn, Seen<&'w Policy>)>,
     facts: Facts,
 }
 
@@ -61,7 +60,7 @@ impl<'w> Permissions<'w> {
         }
         for documents in [&identity.inline, &identity.inherited] {
             match documents {
-                Ok(documents) => policies.extend(documents.iter().map(|(name, policy)| (name.as_str(), Cow::Borrowed(policy)))),
+                Ok(documents) => policies.extend(documents.iter().map(|(name, policy)| (name.as_str(), policy))),
                 Err(gap) => unread = Some(gap.clone()),
             }
         }
@@ -105,9 +104,9 @@ impl<'w> Permissions<'w> {
     }
 }
 
-fn document<'w>(world: &'w World, policy: &Arn) -> Seen<Cow<'w, Policy>> {
-    let read = world.iam.policies.existing(policy).map(Cow::Borrowed);
-    read.or_else(|gap| managed_policies::built_in(policy).map(Cow::Owned).ok_or(gap))
+fn document<'w>(world: &'w World, policy: &Arn) -> Seen<&'w Policy> {
+    let read = world.iam.policies.existing(policy);
+    read.or_else(|gap| managed_policies::built_in(policy).ok_or(gap))
 }
 
 /// The context keys that are the same in every request of this identity.

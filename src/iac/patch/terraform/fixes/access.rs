@@ -132,7 +132,7 @@ fn in_heredoc(editor: &Editor, owner: &Site, heredoc: Place, old: Option<&Mappin
     let code = if own_module { editor.mapped_arn(owner, &mapping.rolearn)? } else { format!("\"{}\"", mapping.rolearn) };
     let rolearn =
         code.strip_prefix('"').and_then(|it| it.strip_suffix('"')).map_or_else(|| format!("${{{code}}}"), str::to_owned);
-    edit_heredoc(editor, heredoc, |text| match aws_auth::parse(text).ok()?.into_iter().rfind(is_role) {
+    edit_heredoc(editor, heredoc, |text| match aws_auth::parse(text).ok()?.iter().cloned().rfind(is_role) {
         Some(last) if (&last.username, &last.groups) == (&mapping.username, &mapping.groups) => Some(text.into()),
         Some(last) if old.is_some() => {
             aws_auth::replace(text, &last, &Mapping { rolearn: last.rolearn.clone(), ..mapping.clone() }).ok()
