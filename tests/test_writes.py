@@ -1,9 +1,12 @@
 """The rarer kinds of change, and writes that meet someone else's."""
 
 import json
+import time
+from collections import Counter
 
 import yaml
 
+from sim.cloud import throttled
 from sim.eks import AwsError
 from sim.facts import facts
 from sim.judge import CLEAN, ERROR, FAULTS, changes, eksfix, fault, healthy
@@ -212,3 +215,34 @@ def test_what_someone_else_adds_after_a_refusal_is_not_undone(w):
     w.attach(group.role, CNI)
     eksfix(w, "undo", "--yes", exits=(CLEAN,))
     healthy(w)
+
+
+def test_a_throttled_address_is_allocated_once(w):
+    w.cluster(nats=0)
+    idle(w)
+    tries = Counter()
+
+    def throttle(call):
+        tries[call.name] += 1
+        if call.writes and tries[call.name] == 1:
+            raise throttled(call)
+
+    w.cloud.hooks.append(throttle)
+    eksfix(w, "apply", *w.arguments, *EVERYTHING, exits=(CLEAN,))
+    assert len(w.ec2.describe_addresses()["Addresses"]) == 1
+
+
+def test_undo_waits_for_an_update_that_the_run_left_under_way(w):
+    w.cluster(publicAccessCidrs=[OFFICE])
+    idle(w)
+    before = facts(w)
+    w.deny("eks:DescribeUpdate")
+    eksfix(w, "apply", *w.arguments, "--yes", exits=(ERROR,))
+    w.cloud.hooks.clear()
+    w.reply("eks:DescribeCluster", {"cluster": w.eks.describe_cluster(name=NAME)["cluster"] | {"status": "UPDATING"}})
+    assert "under way" in eksfix(w, "undo", "--yes", exits=(ERROR,)).stderr
+    w.cloud.hooks.clear()
+    while w.eks.describe_cluster(name=NAME)["cluster"]["status"] != "ACTIVE":
+        time.sleep(0.1)
+    eksfix(w, "undo", "--yes", exits=(CLEAN,))
+    assert facts(w) == before

@@ -114,6 +114,7 @@ impl Journal {
         };
         let mut all: Vec<_> =
             paths.filter(is_run).map(Self::open).try_collect().context("move that journal away, or name a run")?;
+        all.retain(|journal| !journal.steps.is_empty());
         all.sort_by_key(|journal| journal.started_at);
         Ok(all)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::journal::{Journal, Progress};
@@ -27,7 +27,15 @@ pub struct Undo {
 /// The cluster's World, with everything that the run touched, even if the cluster no longer uses it.
 pub async fn read(aws: &Aws, kube: &KubeAccess, journal: &Journal) -> Result<World> {
     let mut world = collect::live(aws, kube, &journal.home.cluster, History::default()).await?;
-    world.cluster.as_ref().map_err(Gap::from)?;
+    let is_updating = world.cluster.as_ref().map_err(Gap::from)?.as_ref().is_some_and(|it| it.status == Some(Status::Updating));
+    let is_unsettled = journal
+        .steps
+        .iter()
+        .any(|step| step.change.target == Target::Endpoint && matches!(step.progress, Progress::Intended | Progress::Undoing));
+    ensure!(
+        !(is_updating && is_unsettled),
+        "the cluster update that this run started is still under way. Undo it once that has finished"
+    );
     if let Some(vpc) = journal.vpc.as_ref().filter(|id| !world.network.vpc.as_ref().is_ok_and(|vpc| vpc.id == **id)) {
         world.network = collect::network::read(aws, vpc).await;
     }

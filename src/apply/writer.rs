@@ -115,7 +115,7 @@ impl Writer<'_> {
                     // If the other writer adds the same item, it must not count as ours.
                     record(&mut self.journal, &[]);
                     self.journal.sync()?;
-                    (self.status)(format!("{target}: waiting for someone else's change to finish"));
+                    (self.status)(format!("{target}: busy, so trying again shortly"));
                 }
                 Err(error) if is_refusal(&error) => return self.settle(&target, &pending, error).await,
                 Err(error) => return Err(error),

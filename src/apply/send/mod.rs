@@ -15,7 +15,7 @@ use aws_types::request_id::RequestId;
 
 use super::Pauses;
 use crate::change::{Change, Item, Target};
-use crate::cloud::{Aws, KubeAccess};
+use crate::cloud::{Aws, CallError, KubeAccess};
 use crate::world::*;
 
 pub struct Request<'a> {
@@ -31,7 +31,7 @@ pub struct Request<'a> {
 pub enum Sent {
     /// With AWS's ids of the requests.
     Done(Vec<String>),
-    /// Someone else is changing it. Read it again, and retry.
+    /// Someone else is changing it, or AWS asks for patience. Read it again, and retry.
     Busy,
 }
 
@@ -44,6 +44,15 @@ impl Request<'_> {
                 (Target::Endpoint, ..) => return self.endpoint().await,
                 (Target::AwsAuth, ..) => return self.aws_auth().await,
                 (Target::Trust(role), ..) => return Ok(Sent::Done(vec![self.trust(role).await?])),
+                // The SDK may not retry this call, but after throttling that is safe.
+                (_, None, Some(item @ Item::ElasticIp { .. })) => {
+                    match self.set(item, true, change.token(self.plan).unwrap_or_default()).await {
+                        Err(error) if error.downcast_ref::<CallError>().is_some_and(|it| it.code == "RequestLimitExceeded") => {
+                            return Ok(Sent::Busy);
+                        }
+                        allocated => request_ids.push(allocated?),
+                    }
+                }
                 (_, Some(_), Some(Item::Route { table, route })) => request_ids.push(self.replace_route(table, route).await?),
                 (_, before, after) => {
                     for (item, there) in before.iter().map(|item| (item, false)).chain(after.iter().map(|item| (item, true))) {
