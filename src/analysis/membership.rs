@@ -1,6 +1,6 @@
 //! Who is this role to the cluster? Reads aws-auth and access entries as each authentication mode does.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -93,15 +93,20 @@ pub struct Directory<'w> {
     mappings: OnceCell<Seen<Result<Rc<[Mapping]>, Unparsed>>>,
     /// The positions of each role's entries, by its ARN in lower case.
     positions: OnceCell<HashMap<String, Vec<usize>>>,
+    displaced: RefCell<HashMap<GroupName, Option<Arn>>>,
 }
 
 impl<'w> Directory<'w> {
     pub fn new(world: &'w World) -> Self {
-        Self { world, mappings: OnceCell::new(), positions: OnceCell::new() }
+        Self { world, mappings: OnceCell::new(), positions: OnceCell::new(), displaced: RefCell::default() }
     }
 
     /// The role that the group's profile should hold, where the one in it is neither known to the cluster nor fit for a node.
     pub fn displaced_role(&self, group: &Group) -> Option<Arn> {
+        self.displaced.borrow_mut().entry(group.name.clone()).or_insert_with(|| self.find_displaced_role(group)).clone()
+    }
+
+    fn find_displaced_role(&self, group: &Group) -> Option<Arn> {
         let held = node_role(self.world, group).ok().filter(|_| group.role == Ok(None))?;
         let is_unfit = || {
             Permissions::of(self.world, &held.principal()).and_then(|it| it.decide("ecr:GetAuthorizationToken", "*"))
@@ -144,11 +149,12 @@ impl<'w> Directory<'w> {
         if let Some((last, earlier)) = own.and_then(|own| own.split_last()) {
             return Ok(Membership::Mapped(&mappings[*last], earlier.len()));
         }
+        let names = [Some(role.name()), profile.map(Id::as_str)];
         let is_meant = |mapping: &&Mapping| {
-            let written = &mapping.rolearn;
-            let session_role = written.resource().strip_prefix("assumed-role/").and_then(|rest| rest.split('/').next());
-            let names = |name: &str| session_role.unwrap_or(written.name()).trim().eq_ignore_ascii_case(name);
-            names(role.name()) || profile.is_some_and(|profile| names(profile.as_str()))
+            let mut parts = mapping.rolearn.as_str().rsplit('/');
+            // A session's ARN ends in the session's name.
+            let written = parts.nth(usize::from(mapping.rolearn.as_str().contains(":assumed-role/"))).unwrap_or_default().trim();
+            names.iter().flatten().any(|name| written.eq_ignore_ascii_case(name))
         };
         Ok(Membership::Unknown(mappings.iter().filter(is_meant).collect()))
     }

@@ -29,7 +29,13 @@ pub fn diagnose(world: &World, only: Option<&BTreeSet<GroupName>>) -> Diagnosis 
 
 /// For trying out a fix. Other checks of the whole cluster are left out, since each would walk all groups again for every fix.
 pub fn diagnose_around(world: &World, only: Option<&BTreeSet<GroupName>>, finding: &Finding) -> Diagnosis {
-    run(world, only, all().filter(|rule| rule.id == finding.rule || !matches!(rule.check, Check::Cluster(_))))
+    let can_change = |rule: &Rule| match rule.check {
+        Check::Cluster(_) => false,
+        // A fix that reaches all groups does so by rerouting them.
+        Check::Group(_) => only.is_some(),
+        Check::Path(_) => true,
+    };
+    run(world, only, all().filter(|rule| rule.id == finding.rule || can_change(rule)))
 }
 
 fn run<'r>(world: &World, only: Option<&BTreeSet<GroupName>>, rules: impl Iterator<Item = &'r Rule>) -> Diagnosis {

@@ -44,8 +44,18 @@ const REMEMBERED_BYTES: usize = 1 << 20;
 pub fn read(input: impl Read) -> Result<History> {
     let (mut blocks, mut records, mut attempts) = (Blocks::new(input), Records::default(), Attempts::default());
     let (mut remembered, mut size) = (HashMap::<String, Vec<Note>>::new(), 0);
-    let mut take = |record: &str| {
-        let Some(record) = notes::essence(record) else { return };
+    let mut take = |whole: &str| {
+        if !notes::is_notable(whole) {
+            return;
+        }
+        let record = node::without_header(whole);
+        // Only Kubernetes' own programs end a header in the source line, and their logs are the longest.
+        if whole[..whole.len() - record.len()].strip_suffix("] ").is_some_and(|header| header.contains(".go:")) {
+            let mut notes = Vec::new();
+            if node::read(record, &mut notes) {
+                return attempts.take(&notes);
+            }
+        }
         if let Some(notes) = remembered.get(record) {
             return attempts.take(notes);
         }

@@ -85,7 +85,10 @@ pub fn read(record: &str, notes: &mut Vec<Note>) -> bool {
         notes.push(Note::NodeReady);
     } else if let Some(sign) = NodeSign::of(record) {
         let region = ascii!(r"\.([a-z]{2}(?:-[a-z]+)+-\d)\.(?:eks\.amazonaws|compute\.internal)");
-        notes.extend(capture(region, record).map(|region| Note::Region(Trust::Derived, region.into())));
+        let may_name_it = record.contains(".eks.") || record.contains(".compute.");
+        notes.extend(
+            may_name_it.then(|| capture(region, record)).flatten().map(|region| Note::Region(Trust::Derived, region.into())),
+        );
         notes.push(Note::NodeFailed(sign, record.to_owned()));
     } else {
         return false;

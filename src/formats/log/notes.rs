@@ -97,8 +97,8 @@ impl Report {
     }
 }
 
-/// The part of a record that matters, or None for the many that say nothing. This is the only work that most records cost.
-pub fn essence(record: &str) -> Option<&str> {
+/// Most records say nothing. This is the only work that they cost.
+pub fn is_notable(record: &str) -> bool {
     let notable = ascii!(concat!(
         r"^\[(?:[^\x00-\x7f▶]+|[!?xi])\]|^[❌✅]|Error|error occurred|_FAILED|AWS::|eksctl|(?:Terraform|OpenTofu) [vw]|(?:terraform|tofu) apply",
         r#"|Plan: \d|Apply complete|: Creating\.\.\.|will be created|"type": ?"(?:version|diagnostic)"|cdk deploy|: deploying|changeset"#,
@@ -107,7 +107,7 @@ pub fn essence(record: &str) -> Option<&str> {
         r#"|^[+-] "?[a-z]+\d[\w-]*\.\w+"#
     ));
     let is_progress = || ascii!(r": (?:Still [a-z]+ing|Refreshing state|Reading)\.\.\.|: \w+ complete after ").is_match(record);
-    (notable.is_match(record) && !is_progress()).then(|| node::without_header(record))
+    notable.is_match(record) && !is_progress()
 }
 
 pub fn of(record: &str) -> Vec<Note> {
