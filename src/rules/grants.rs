@@ -30,7 +30,12 @@ pub fn shortfalls(cx: &Context, role: &Arn, holder: &str, needs: &[Need], fix: &
                 _ => {}
             }
         }
-        lacking.extend((!missing.is_empty()).then_some((need, missing)));
+        if !missing.is_empty() {
+            missing.extend(
+                need.soon.iter().filter(|(action, resource)| permissions.decide(action, resource) == Ok(Verdict::NotGranted)),
+            );
+            lacking.push((need, missing));
+        }
     }
     let not_granted = (!lacking.is_empty()).then(|| not_granted(cx.world, role, holder, &lacking, fix)).transpose()?;
     Ok(not_granted
@@ -59,7 +64,7 @@ fn not_granted(world: &World, role: &Arn, holder: &str, lacking: &[(&Need, Vec<A
                 policies.push(policy);
                 room = room.saturating_sub(1);
             }
-            None => statements.extend(statements_for(&missing.iter().copied().chain(&need.soon).collect_vec())),
+            None => statements.extend(statements_for(missing)),
         }
     }
     let mut steps = Vec::from_iter((!policies.is_empty()).then(|| format!("attach {}", listed(&policies))));
