@@ -40,15 +40,19 @@ pub fn plan(world: &World, choices: &Choices) -> Plan {
         visits,
         created,
     };
+    // Between rounds only the groups that have findings are looked at again. All are looked at once more at the end.
+    let mut is_partial = false;
     loop {
-        let round = planner.next_round(&current);
-        if round.is_empty() {
+        let (round, fixes) = (planner.next_round(&current), planner.plan.fixes().count());
+        if round.is_empty() && !is_partial {
             break;
+        } else if round.is_empty() {
+            (current, is_partial) = (diagnose(&planner.world, choices.groups.as_ref()), false);
         }
-        let fixes = planner.plan.fixes().count();
         round.into_iter().for_each(|finding| planner.settle(finding));
         if planner.plan.fixes().count() > fixes {
-            current = diagnose(&planner.world, choices.groups.as_ref());
+            let troubled = current.findings.iter().flat_map(|finding| finding.groups.clone()).collect();
+            (current, is_partial) = (diagnose(&planner.world, Some(&troubled)), true);
         }
     }
     let Planner { mut plan, .. } = planner;

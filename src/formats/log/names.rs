@@ -14,13 +14,14 @@ pub struct EksctlStack {
 
 impl EksctlStack {
     pub fn parse(name: &str) -> Option<Self> {
-        let parts =
-            ascii!(r"^eksctl-(\w[\w-]*?)-(?:(cluster)|nodegroup-([\w-]+)|fargate|(?:addon|podidentityrole|accessentry)-.+)$");
-        let found = parts.captures(name)?;
+        // Found without capture groups, which are several times slower, since every failure in a log asks.
+        let rest = name.strip_prefix("eksctl-").filter(|rest| ascii!(r"^\w[\w-]*$").is_match(rest))?;
+        let kind = ascii!(r"-(?:cluster$|fargate$|(?:nodegroup|addon|podidentityrole|accessentry)-.)").find(rest)?;
+        let (cluster, kind) = rest.split_at(kind.start());
         Some(Self {
-            cluster: found[1].into(),
-            group: found.get(3).map(|group| group.as_str().into()),
-            is_clusters: found.get(2).is_some(),
+            cluster: cluster.into(),
+            group: kind.strip_prefix("-nodegroup-").map(Into::into),
+            is_clusters: kind == "-cluster",
         })
     }
 
