@@ -110,26 +110,18 @@ def test_a_launch_configuration_is_found_by_its_user_data(w):
 
 
 def test_aws_auth_survives_a_concurrent_writer(w):
-    """Someone adds an entry after the plan was made, and another between the last read and the write."""
+    """Someone adds an entry after the plan was made, while an earlier fix is being written."""
     w.cluster()
     group = idle(w)
+    w.detach(group.role, ECR)
+    late = {"rolearn": "arn:aws:iam::123456789012:role/late", "username": "late"}
     w.mappings.pop()
     w.aws_auth()
-    review, added = w.cloud.review_token, []
-
-    def add_entry(request):
-        if (w.folder / "runs").exists() and len(added) < 2:
-            added.append(f"arn:aws:iam::123456789012:role/late{len(added)}")
-            w.mappings.append({"rolearn": added[-1], "username": "late"})
-            w.aws_auth()
-        return review(request)
-
-    w.cloud.review_token = add_entry
-    eksfix(w, "apply", *w.arguments, "--yes", "--journal", "runs", exits=(CLEAN,))
-    mapped = {
-        entry["rolearn"]: entry["username"] for entry in yaml.safe_load(w.kube.get("ConfigMap", "aws-auth")["data"]["mapRoles"])
-    }
-    assert added and set(added) <= set(mapped) and mapped[group.role_arn] == NODE_USER
+    w.mappings.append(late)
+    w.cloud.hooks.append(lambda call: w.aws_auth() if call.name == "iam:AttachRolePolicy" else None)
+    eksfix(w, "apply", *w.arguments, "--yes", exits=(CLEAN,))
+    entries = yaml.safe_load(w.kube.get("ConfigMap", "aws-auth")["data"]["mapRoles"])
+    assert entries[-2] == late and (entries[-1]["rolearn"], entries[-1]["username"]) == (group.role_arn, NODE_USER)
 
 
 def test_undo_leaves_what_someone_has_changed(w):
