@@ -72,10 +72,7 @@ def test_irsa_provider_missing(w):
 
 def test_pod_identity_without_tag_session(w):
     w.cluster("API")
-    role = w.role("cni", "pods.eks.amazonaws.com", CNI)
-    w.trust("cni", trusts("pods.eks.amazonaws.com", ["sts:AssumeRole", "sts:TagSession"]))
-    w.eks.create_addon(clusterName="shop", addonName="eks-pod-identity-agent")
-    w.eks.create_pod_identity_association(clusterName="shop", namespace="kube-system", serviceAccount="aws-node", roleArn=role)
+    w.cni_with_pod_identity()
     group = w.group()
     w.detach(group.role, CNI)
     healthy(w)

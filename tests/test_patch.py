@@ -181,11 +181,7 @@ def test_a_link_out_of_the_folder_is_not_followed(w):
 
 
 def test_eksctl_lists_gain_one_item_each(w):
-    w.cluster(publicAccessCidrs=[OFFICE])
-    w.group("system", count=0)
-    group = w.group()
-    w.detach(group.role, CNI)
-    w.fail(group)
+    w.two_faults_beside_an_idle_group()
     original = edited((INPUTS / "cluster.yaml").read_text(), (r" +- \S+_CNI_Policy\n", ""), PRIVATE_OFF)
     (w.folder / "cluster.yaml").write_text(original)
     said = eksfix(w, "patch", "cluster.yaml", *w.arguments, exits=(FAULTS,)).stderr

@@ -1,7 +1,7 @@
 """Unusual set-ups that work. Each has a group scaled to zero, so no Ready node vouches for it."""
 
 from sim.judge import healthy, unsure
-from sim.world import CNI, ECR, OFFICE, WORKER, allows, ami, document, trusts
+from sim.world import CNI, ECR, OFFICE, WORKER, allows, ami, document
 
 ALL = "0.0.0.0/0"
 
@@ -19,10 +19,7 @@ def test_cni_through_irsa(w):
 
 def test_cni_through_pod_identity(w):
     w.cluster("API")
-    role = w.role("cni", "pods.eks.amazonaws.com", CNI)
-    w.trust("cni", trusts("pods.eks.amazonaws.com", ["sts:AssumeRole", "sts:TagSession"]))
-    w.eks.create_addon(clusterName="shop", addonName="eks-pod-identity-agent")
-    w.eks.create_pod_identity_association(clusterName="shop", namespace="kube-system", serviceAccount="aws-node", roleArn=role)
+    w.cni_with_pod_identity()
     w.detach(idle(w).role, CNI)
     healthy(w)
 
